@@ -1,0 +1,75 @@
+"""Findings and their fixes: plain data, shared by the rules, the reports, the fixer and the server."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+Severity = Literal["error", "warning"]
+Safety = Literal["safe", "unsafe"]
+
+SYNTAX_ERROR = "syntax-error"
+
+
+class Position(NamedTuple):
+    """Both count from 1, and the column counts characters."""
+
+    line: int
+    column: int
+
+
+@dataclass(frozen=True, slots=True)
+class Span:
+    """A range of one file, or of one notebook cell. The path is absolute and the end is exclusive."""
+
+    path: str
+    cell: int | None
+    start: Position
+    end: Position
+
+    @property
+    def order(self) -> tuple[str, int, Position, Position]:
+        return self.path, self.cell or 0, self.start, self.end
+
+    def contains(self, other: "Span") -> bool:
+        same_document = (self.path, self.cell) == (other.path, other.cell)
+        return same_document and self.start <= other.start and other.end <= self.end
+
+
+@dataclass(frozen=True, slots=True)
+class Label:
+    span: Span
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Edit:
+    """Replaces a span with text that already has the file's own line ends."""
+
+    span: Span
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Fix:
+    """Edits, perhaps in several files, that are applied whole or not at all."""
+
+    title: str
+    safety: Safety
+    edits: tuple[Edit, ...]
+    risk: str = ""  # why an unsafe fix is unsafe
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    rule: str
+    severity: Severity
+    message: str
+    help: str
+    span: Span
+    label: str = ""  # a few words under the span
+    related: tuple[Label, ...] = ()
+    fix: Fix | None = None
+    note: str = ""  # such as the command that would apply a withheld fix
+
+    @property
+    def spans(self) -> tuple[Span, ...]:
+        return self.span, *(label.span for label in self.related)

@@ -1,0 +1,1 @@
+"""What the calls of TensorFlow, Keras and the standard library mean."""

@@ -1,0 +1,1 @@
+"""How much memory training needs, and why a run had too little."""
