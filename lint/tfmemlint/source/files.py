@@ -7,9 +7,10 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 from tfmemlint.errors import SourceError
-from tfmemlint.findings import Edit, Span
+from tfmemlint.findings import Edit, Position, Span
 from tfmemlint.source.document import Document
 from tfmemlint.source.kinds import kind_of
+from tfmemlint.source.notebook import Notebook, notebook_text
 
 MIB = 1024 * 1024
 MAX_FILE_BYTES = 4 * MIB
@@ -28,20 +29,58 @@ class SourceFile:
         try:
             encoding, _ = tokenize.detect_encoding(io.BytesIO(data).readline)
             return cls(path, data.decode(encoding), encoding)
+        except UnicodeDecodeError as error:
+            reason = f"can't be decoded: byte 0x{error.object[error.start]:02x} is not valid {error.encoding}"
+            raise SourceError(path, reason, error.object.count(b"\n", 0, error.start) + 1) from error
         except (SyntaxError, UnicodeError, LookupError) as error:
             raise SourceError(path, f"can't be decoded: {error}") from error
+
+    @classmethod
+    def from_cells(cls, path: str, cells: Mapping[int, str]) -> "SourceFile":
+        """A notebook of which an editor shows only the code cells, by number."""
+        source = cls(path, notebook_text(cells))
+        source.kind = "notebook"
+        return source
 
     @property
     def data(self) -> bytes:
         return self.text.encode(self.encoding)
 
     @cached_property
+    def _whole(self) -> Document:
+        return Document(self.path, None, self.text)
+
+    @cached_property
+    def _notebook(self) -> Notebook:
+        return Notebook(self.path, self.text)
+
+    @cached_property
     def documents(self) -> dict[int | None, Document]:
-        """A notebook's code cells by number, or the whole file under None."""
-        return {None: Document(self.path, None, self.text)}
+        """A notebook's code cells by number, or the whole file under None. A broken notebook raises SourceError."""
+        if self.kind != "notebook":
+            return {None: self._whole}
+        return {number: Document(self.path, number, text) for number, text in self._notebook.cells.items()}
+
+    def document(self, cell: int | None) -> Document:
+        """One cell, or for None the file's own text, which for a notebook is its JSON."""
+        return self._whole if cell is None else self.documents[cell]
+
+    def file_position(self, cell: int | None, position: Position) -> Position:
+        """Where a place in a cell lies in the notebook's JSON."""
+        if cell is None:
+            return position
+        return self._whole.position(self._notebook.offset(cell, self.documents[cell].offset(position)))
 
     def edited(self, edits: Sequence[Edit]) -> "SourceFile":
-        return SourceFile(self.path, self.documents[None].edited(edits), self.encoding)
+        if self.kind == "notebook":
+            numbers = {edit.span.cell for edit in edits if edit.span.cell is not None}
+            cells = {n: self.documents[n].edited(edit for edit in edits if edit.span.cell == n) for n in numbers}
+            text = self._notebook.with_cells(cells)
+        else:
+            text = self._whole.edited(edits)
+        source = SourceFile(self.path, text, self.encoding)
+        source.kind = self.kind
+        return source
 
 
 class Files:
@@ -57,7 +96,7 @@ class Files:
         return self._read[path]
 
     def document(self, span: Span) -> Document:
-        return self.read(span.path).documents[span.cell]
+        return self.read(span.path).document(span.cell)
 
 
 def read_bytes(path: str) -> bytes:

@@ -1,0 +1,40 @@
+"""Tells code from strings and comments in Python text that may not parse."""
+
+import re
+from collections.abc import Iterator
+
+STRING = "|".join(
+    [rf"{q}{q}{q}(?:[^{q}\\]++|\\[\s\S]|{q}(?!{q}{q}))*+(?:{q}{q}{q}|\\?\Z)" for q in "\"'"]
+    + [rf"{q}(?:[^{q}\\\n]++|\\[\s\S])*+{q}?" for q in "\"'"]
+)
+COMMENT = r"#[^\n]*+"
+PROSE = re.compile(f"{STRING}|{COMMENT}")
+_STRUCTURE = re.compile(rf"{STRING}|{COMMENT}|\\\n|[][(){{}},:;\n]|\b(?:lambda|for|in|if)\b")
+
+
+def skeleton(text: str) -> str:
+    """Text of the same length, with each string as a run of quotes and each comment as a run of #."""
+    return PROSE.sub(lambda found: ("#" if found[0][0] == "#" else '"') * len(found[0]), text)
+
+
+def outer_marks(text: str, start: int) -> Iterator[tuple[int, str]]:
+    """The punctuation and clause keywords from `start` on that no further bracket encloses, with their offsets.
+
+    It stops after a closing bracket that was opened before `start`.
+    """
+    depth = 0
+    for found in _STRUCTURE.finditer(text, start):
+        mark = found[0]
+        if mark in "([{":
+            depth += 1
+        elif mark in ")]}" and depth:
+            depth -= 1
+        elif not depth and mark[0] not in "\"'#\\":
+            yield found.start(), mark
+            if mark in ")]}":
+                return
+
+
+def blank(text: str) -> str:
+    """Spaces in place of all but the line ends and their backslashes."""
+    return re.sub(r"(?!\\\n)[^\n]", " ", text)
