@@ -1,0 +1,94 @@
+"""What one GPU needs for a model: a lower bound, a best estimate, and the batch sizes that follow from them."""
+
+from bisect import bisect_right
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+# XLA has been seen to keep 13% less than the backward pass reads, by computing it again.
+XLA_MARGIN = 0.85
+# TensorFlow's pool is 75% to 95% of a card, and no run known to us has failed below 40% of one.
+LIKELY_SHARE = 0.85
+SAFE_SHARE = 0.40
+
+_LARGEST_BATCH = 2**31
+
+
+@dataclass(frozen=True, slots=True)
+class Layer:
+    name: str
+    weights: int = 0  # bytes, without optimizer slots
+    activations: int = 0  # bytes per sample
+    shape: tuple[int | None, ...] | None = None  # of its output, without the batch
+
+
+class Moment(NamedTuple):
+    """The bytes that are alive at one point of a step, beyond the weights and the optimizer's slots."""
+
+    fixed: int  # gradients of weights, and whatever else is the same at any batch
+    per_sample: int
+
+    def at(self, batch: int) -> int:
+        return self.fixed + self.per_sample * batch
+
+
+class BatchSizes(NamedTuple):
+    """Each is 0 where not even one sample fits."""
+
+    safe_start: int
+    likely_limit: int
+    cannot_fit_above: int
+
+    def times(self, replicas: int) -> "BatchSizes":
+        return BatchSizes(*(size * replicas for size in self))
+
+
+@dataclass(frozen=True, slots=True)
+class Estimate:
+    """All sizes are bytes on one GPU, and every batch is one GPU's share. What is unknown counts as zero."""
+
+    name: str  # what was estimated, as the user would call it
+    source: Literal["static", "build"]
+    batch: int | None  # None where the code does not say
+    weights: int
+    gradients: int = 0  # of all trainable weights; they are seldom alive together with all activations
+    slots: int = 0
+    activations: int = 0  # per sample: what the backward pass must keep, each tensor once
+    largest_output: int = 0  # per sample
+    moments: tuple[Moment, ...] = ()  # candidates for the peak; without them it is derived from the sizes above
+    layers: tuple[Layer, ...] = ()
+    replicas: int = 1
+    unknown: int = 0  # layers or tensors whose size could not be told
+    notes: tuple[str, ...] = ()  # assumptions that the reader should know
+
+    def lower_bound(self, batch: int) -> int:
+        """No run can do with less, so a finding may rest on this."""
+        per_sample = max(XLA_MARGIN * self.activations, self.largest_output)
+        return self.weights + self.slots + int(per_sample * batch)
+
+    def peak(self, batch: int) -> Moment:
+        """The fullest moment, which for a small batch is often the update and not the end of the forward pass."""
+        moments = self.moments or (Moment(0, self.activations + self.largest_output), Moment(self.gradients, 0))
+        return max(moments, key=lambda moment: moment.at(batch))
+
+    def best(self, batch: int) -> int:
+        return max(self.weights + self.slots + self.peak(batch).at(batch), self.lower_bound(batch))
+
+    def batch_sizes(self, budget: int) -> BatchSizes | None:
+        """For a GPU with `budget` bytes. None if nothing that is known grows with the batch."""
+        if self.lower_bound(_LARGEST_BATCH) <= budget:
+            return None
+        return BatchSizes(
+            safe_start=_largest_batch(self.best, SAFE_SHARE * budget),
+            likely_limit=_largest_batch(self.best, LIKELY_SHARE * budget),
+            cannot_fit_above=_largest_batch(self.lower_bound, budget),
+        )
+
+    def heaviest_layers(self, batch: int, count: int) -> list[tuple[Layer, int]]:
+        """Layers with their bytes, of weights and activations together, heaviest first."""
+        sized = [(layer, layer.weights + layer.activations * batch) for layer in self.layers]
+        return sorted((pair for pair in sized if pair[1]), key=lambda pair: -pair[1])[:count]
+
+
+def _largest_batch(need: Callable[[int], int], room: float) -> int:
+    return bisect_right(range(1, _LARGEST_BATCH), room, key=need)

@@ -1,0 +1,126 @@
+"""Prints a memory estimate: one table, or JSON."""
+
+from dataclasses import asdict
+
+from rich.console import Console, Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from tfmemlint.memory.estimate import LIKELY_SHARE, SAFE_SHARE, Estimate
+from tfmemlint.memory.hardware import format_size
+
+_LAYERS_SHOWN = 8
+_BAR_WIDTH = 20
+_VERDICTS = {
+    "cannot-fit": ("cannot fit", "bold red"),
+    "unlikely": ("unlikely to fit", "bold red"),
+    "likely": ("likely to fit", "bold yellow"),
+    "safe": ("fits with room to spare", "bold green"),
+    "unknown": ("what could be counted fits", "bold"),
+}
+
+
+def estimate_json(estimate: Estimate, budget: int | None) -> dict[str, object]:
+    """Sizes are bytes on one GPU. Where the batch is unknown, totals are for one sample."""
+    batch = estimate.batch or 1
+    peak = estimate.peak(batch)
+    sizes = estimate.batch_sizes(budget) if budget else None
+    return {
+        "name": estimate.name,
+        "source": estimate.source,
+        "batch_per_gpu": estimate.batch,
+        "replicas": estimate.replicas,
+        "weights_bytes": estimate.weights,
+        "optimizer_bytes": estimate.slots,
+        "gradients_bytes": estimate.gradients,
+        "activations_bytes": peak.per_sample * batch,
+        "activations_bytes_per_sample": peak.per_sample,
+        "total_bytes": estimate.best(batch),
+        "lower_bound_bytes": estimate.lower_bound(batch),
+        "budget_bytes": budget,
+        "verdict": _verdict(estimate, budget) if budget else None,
+        "batch_sizes_per_gpu": sizes._asdict() if sizes else None,
+        "layers": [asdict(layer) for layer, _ in estimate.heaviest_layers(batch, len(estimate.layers))],
+        "unknown": estimate.unknown,
+        "notes": list(estimate.notes),
+    }
+
+
+def print_estimate(estimate: Estimate, budget: int | None, console: Console) -> None:
+    console.print(Group(_title(estimate), _table(estimate, budget), *_notes(estimate, budget)))
+
+
+def _verdict(estimate: Estimate, budget: int) -> str:
+    batch = estimate.batch or 1
+    if estimate.lower_bound(batch) > budget:
+        return "cannot-fit"
+    if estimate.best(batch) > LIKELY_SHARE * budget:
+        return "unlikely"
+    if estimate.unknown or estimate.batch is None:
+        return "unknown"
+    return "likely" if estimate.best(batch) > SAFE_SHARE * budget else "safe"
+
+
+def _title(estimate: Estimate) -> Text:
+    batch = f"a batch of {estimate.batch:,}" if estimate.batch else "one sample (the batch size is unknown)"
+    gpus = f" on each of {estimate.replicas} GPUs" if estimate.replicas > 1 else ""
+    return Text.assemble((estimate.name, "bold"), f": GPU memory for {batch}{gpus}")
+
+
+def _table(estimate: Estimate, budget: int | None) -> Table:
+    batch = estimate.batch or 1
+    peak, total = estimate.peak(batch), estimate.best(batch)
+    table = Table(box=None, show_header=False, padding=(0, 1))
+    table.add_column(overflow="fold")
+    table.add_column(justify="right", no_wrap=True)
+    table.add_column(style="cyan", no_wrap=True)
+    table.add_column()
+
+    def section(title: str) -> None:
+        table.add_row()
+        table.add_row(Text(title, "bold"))
+
+    def row(name: str, size: int, bar: str = "", remark: RenderableType = "") -> None:
+        table.add_row(Text(f"  {name}"), format_size(size), bar, remark)
+
+    def bar(size: int, whole: int) -> str:
+        return ("#" if size else "") * max(round(_BAR_WIDTH * size / max(whole, 1)), 1)
+
+    section("At the peak")
+    for name, size, remark in (
+        ("Weights", estimate.weights, ""),
+        ("Optimizer slots", estimate.slots, ""),
+        ("Gradients", peak.fixed, f"{format_size(estimate.gradients)} over the step" if estimate.gradients else ""),
+        ("Activations", peak.per_sample * batch, f"{format_size(peak.per_sample)} a sample"),
+    ):
+        row(name, size, bar(size, total), Text(remark, "dim"))
+
+    if heaviest := estimate.heaviest_layers(batch, _LAYERS_SHOWN):
+        section("Heaviest layers")
+        for layer, size in heaviest:
+            part = "weights" if 2 * layer.weights > size else "activations"
+            shape = "x".join(str(side or "?") for side in layer.shape or ())
+            row(layer.name, size, bar(size, heaviest[0][1]), Text(f"{part} {shape}", "dim"))
+
+    section("Total")
+    row("Best estimate", total, remark=f"{total / budget:.0%} of the budget" if budget else "")
+    row("At least", estimate.lower_bound(batch))
+    if budget:
+        row("Budget", budget, remark=Text(*_VERDICTS[_verdict(estimate, budget)]))
+        if sizes := estimate.batch_sizes(budget):
+            section("Batch size per GPU" if estimate.replicas > 1 else "Batch size")
+            for name, size in zip(("Safe start", "Likely limit", "Cannot fit above"), sizes, strict=True):
+                overall = f"{size * estimate.replicas:,} over all GPUs" if size and estimate.replicas > 1 else ""
+                table.add_row(f"  {name}", f"{size:,}" if size else "none", "", Text(overall, "dim"))
+    return table
+
+
+def _notes(estimate: Estimate, budget: int | None) -> list[Text]:
+    notes = list(estimate.notes)
+    if estimate.unknown:
+        what = "layer" if estimate.source == "static" else "tensor"
+        plural = "s of unknown size count" if estimate.unknown > 1 else " of unknown size counts"
+        notes.append(f"{estimate.unknown:,} {what}{plural} as zero, so the real need is higher")
+    if not budget:
+        notes.append("for batch sizes, say what the GPU has: `--gpu-memory 16GiB` or `--gpu T4`")
+    return [Text(), *(Text.assemble(("note: ", "bold"), note) for note in notes)] if notes else []
