@@ -1,18 +1,83 @@
 """What `[tool.tfmemlint]` and `tfmemlint.toml` may hold."""
 
-from pydantic import BaseModel, ConfigDict, PositiveInt
+import re
+from typing import Annotated
 
-from tfmemlint.findings import Severity
+from pydantic import BaseModel, ConfigDict, Field, field_validator
+
+from tfmemlint.findings import SYNTAX_ERROR, Severity
+from tfmemlint.memory.hardware import card_bytes, parse_size
+from tfmemlint.rulebook import builtin_names
+
+ALL_RULES = "ALL"
 
 
 class Table(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, alias_generator=lambda name: name.replace("_", "-"))
+    # Building the validator is deferred, since a project without settings never needs it.
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, defer_build=True, alias_generator=lambda name: name.replace("_", "-")
+    )
 
 
 class Settings(Table):
-    select: tuple[str, ...] | None = None
-    ignore: tuple[str, ...] = ()
-    exclude: tuple[str, ...] = ()
-    fail_on: Severity = "warning"
-    gpus: PositiveInt | None = None
-    tensorflow: str | None = None
+    """The settings of tfmemlint: `tfmemlint.toml`, or `[tool.tfmemlint]` in `pyproject.toml`."""
+
+    select: tuple[str, ...] | None = Field(default=None, description="The rules to run. All of them by default.")
+    ignore: tuple[str, ...] = Field(default=(), description="Rules to turn off.")
+    per_file_ignores: dict[str, tuple[str, ...]] = Field(
+        default={}, description="Rules to turn off in the files that match a .gitignore-style pattern."
+    )
+    exclude: tuple[str, ...] = Field(default=(), description="Files and folders to skip, as .gitignore-style patterns.")
+    fail_on: Severity = Field(default="warning", description="The least severity that makes the exit status 1.")
+    baseline: str | None = Field(default=None, description="A file of findings to hide, from --write-baseline.")
+    gpus: Annotated[int, Field(gt=0, strict=True)] | None = Field(
+        default=None, description="How many GPUs the machine has."
+    )
+    gpu_memory: str | None = Field(default=None, description='The memory of one GPU, such as "16GiB".')
+    gpu: str | None = Field(default=None, description='The name of the GPU, such as "T4", in place of gpu-memory.')
+    tensorflow: str | None = Field(default=None, description='The TensorFlow release in use, such as "1.15" or "2".')
+
+    @field_validator("gpu_memory")
+    @classmethod
+    def _is_size(cls, size: str) -> str:
+        parse_size(size)
+        return size
+
+    @field_validator("gpu")
+    @classmethod
+    def _is_card(cls, name: str) -> str:
+        card_bytes(name)
+        return name
+
+    @field_validator("tensorflow")
+    @classmethod
+    def _is_release(cls, release: str) -> str:
+        if not re.fullmatch(r"[12](\.[0-9]{1,3}){0,2}", release):
+            raise ValueError(f'{release!r} is not a TensorFlow release, such as "1.15" or "2"')
+        return release
+
+    def __hash__(self) -> int:
+        return hash((self.select, self.ignore, self.exclude, self.gpus, self.gpu_memory, self.tensorflow))
+
+    @property
+    def release(self) -> tuple[int, ...] | None:
+        return tuple(map(int, self.tensorflow.split("."))) if self.tensorflow else None
+
+    @property
+    def gpu_bytes(self) -> int | None:
+        if self.gpu_memory:
+            return parse_size(self.gpu_memory)
+        return card_bytes(self.gpu) if self.gpu else None
+
+    @property
+    def rule_names(self) -> tuple[str, ...]:
+        """Every name that may be selected, ignored or suppressed."""
+        return *builtin_names(), SYNTAX_ERROR
+
+    def selects(self, rule: str) -> bool:
+        """Whether a rule is on, before `per-file-ignores`. Only its own name turns `syntax-error` off."""
+        if rule in self.ignore:
+            return False
+        if rule == SYNTAX_ERROR or rule in (self.select or ()):
+            return True
+        return (self.select is None or ALL_RULES in self.select) and ALL_RULES not in self.ignore
