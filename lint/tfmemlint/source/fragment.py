@@ -1,0 +1,150 @@
+"""Whole lines of a document, which libcst parses on first use, and places within them."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import NamedTuple, TypeVar
+from weakref import WeakValueDictionary
+
+import libcst as cst
+from libcst.metadata import CodeRange, MetadataWrapper, PositionProvider
+from tree_sitter import Node
+
+from tfmemlint.errors import SourceError
+from tfmemlint.findings import Position, Span
+from tfmemlint.source.document import Document
+from tfmemlint.source.limits import refuse_too_deep
+from tfmemlint.source.syntax import parse_whole
+
+NodeType = TypeVar("NodeType", bound=cst.CSTNode)
+
+
+class _Tree:
+    def __init__(self, module: cst.Module) -> None:
+        self.module = module
+
+    @cached_property
+    def ranges(self) -> Mapping[cst.CSTNode, CodeRange]:
+        return MetadataWrapper(self.module, unsafe_skip_copy=True).resolve(PositionProvider)
+
+    @cached_property
+    def parents(self) -> dict[cst.CSTNode, cst.CSTNode]:
+        return {child: node for node in descendants(self.module) for child in node.children}
+
+
+# After an edit, the new outline takes over the trees of the pieces that stayed the same.
+_TREES: WeakValueDictionary[str, _Tree] = WeakValueDictionary()
+
+
+class Fragment:
+    def __init__(
+        self, document: Document, lines: list[str], first: int, last: int, node: Node | None, tail: str = ""
+    ) -> None:
+        """`lines` are the document's masked lines, of which `first` to `last` (from 1) are taken."""
+        self.document, self.first, self.last = document, first, last
+        self._lines, self._node = lines, node
+        self.text = "\n".join(lines[first - 1 : last]) + "\n"
+        self._indented = self.text[0] in " \t"
+        self._code = ("if 1:\n" if self._indented else "") + self.text + tail
+        self._tree = _TREES.get(self._code)
+
+    @property
+    def _parsed(self) -> _Tree:
+        if self._tree is None:
+            if self._node is not None:
+                refuse_too_deep(self.document, self._node)
+            try:
+                self._tree = _TREES[self._code] = _Tree(cst.parse_module(self._code))
+            except (cst.ParserSyntaxError, cst.CSTValidationError) as error:
+                parse_whole(self.document)  # names the line and the cause
+                raise SourceError(self.document.path, "can't be parsed", self.first, 1, self.document.cell) from error
+        return self._tree
+
+    @property
+    def statements(self) -> Sequence[cst.CSTNode]:
+        body = self._parsed.module.body
+        return cst.ensure_type(body[0], cst.If).body.body if self._indented else body
+
+    def span(self, node: cst.CSTNode) -> Span:
+        found = self._parsed.ranges[node]
+        start, end = (self._position(at.line, at.column) for at in (found.start, found.end))
+        return Span(self.document.path, self.document.cell, start, end)
+
+    def _position(self, line: int, column: int) -> Position:
+        line += self.first - 1 - self._indented
+        if line > self.last:
+            return Position(self.last, len(self.document.lines[self.last - 1]) + 1)
+        shift = len(self.document.lines[line - 1]) - len(self._lines[line - 1])
+        return Position(line, max(column + shift, 0) + 1)
+
+    def parent(self, node: cst.CSTNode) -> cst.CSTNode | None:
+        tree = self._parsed
+        parent = tree.parents[node]
+        wrapper = self._indented and tree.module.body[0] in (parent, tree.parents.get(parent))
+        return None if wrapper or parent is tree.module else parent
+
+
+class Site(NamedTuple):
+    """A syntax node and where it stands. Its position is only worked out when a finding asks."""
+
+    fragment: Fragment
+    node: cst.CSTNode
+
+    @property
+    def document(self) -> Document:
+        return self.fragment.document
+
+    @property
+    def path(self) -> str:
+        return self.fragment.document.path
+
+    @property
+    def span(self) -> Span:
+        """Without the node's own brackets."""
+        return self.fragment.span(self.node)
+
+    @property
+    def text(self) -> str:
+        return self.document.text_of(self.span)
+
+    @property
+    def parent(self) -> "Site | None":
+        parent = self.fragment.parent(self.node)
+        return self.at(parent) if parent else None
+
+    def at(self, node: cst.CSTNode) -> "Site":
+        """Another node of the same fragment."""
+        return Site(self.fragment, node)
+
+    def ancestors(self) -> Iterator["Site"]:
+        """This node, then each that holds it."""
+        site: Site | None = self
+        while site:
+            yield site
+            site = site.parent
+
+    def enclosing(self, *kinds: type[cst.CSTNode]) -> "Site | None":
+        return next((site for site in self.ancestors() if isinstance(site.node, kinds)), None)
+
+    @property
+    def statement(self) -> "Site":
+        """The innermost statement that starts a line."""
+        return next(
+            site
+            for site in self.ancestors()
+            if isinstance(site.node, cst.BaseStatement)
+            and not (site.parent and isinstance(site.parent.node, cst.If) and site.parent.node.orelse is site.node)
+        )
+
+    def within(self, other: "Site") -> bool:
+        return self.fragment is other.fragment and other in self.ancestors()
+
+    def find(self, kind: type[NodeType]) -> list[NodeType]:
+        return [node for node in descendants(self.node) if isinstance(node, kind)]
+
+
+def descendants(node: cst.CSTNode) -> Iterator[cst.CSTNode]:
+    """The node and all below it, in the order of the text."""
+    pending = [node]
+    while pending:
+        yield (current := pending.pop())
+        pending += reversed(current.children)
