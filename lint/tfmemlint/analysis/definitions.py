@@ -1,0 +1,149 @@
+"""The values that the program's own code defines: scopes, functions, classes, instances and modules."""
+
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, NamedTuple
+
+import libcst as cst
+
+from tfmemlint.analysis.values import Cells, Obj, Value
+from tfmemlint.source.fragment import Fragment, Site
+from tfmemlint.source.outline import Outline
+
+if TYPE_CHECKING:
+    from tfmemlint.analysis.events import Call
+
+
+class Binding(NamedTuple):
+    time: int  # the number of events before it
+    name: str
+    value: Value
+    site: Site | None
+
+
+class Scope:
+    __slots__ = ("cells", "history", "module", "outer", "parent")
+
+    def __init__(self, module: "Module", parent: "Scope | None" = None) -> None:
+        self.module, self.parent = module, parent
+        self.cells = Cells()
+        self.history: list[Binding] = []
+        self.outer: dict[str, Scope] = {}  # where `global` and `nonlocal` names live
+
+    def chain(self) -> Iterator["Scope"]:
+        scope: Scope | None = self
+        while scope:
+            yield scope
+            scope = scope.parent
+
+
+class Deferred(Value):
+    """A definition or import that is only worked out if the program reads it."""
+
+    __slots__ = ("compute", "value")
+
+    def __init__(self, compute: Callable[[], Value]) -> None:
+        self.compute: Callable[[], Value] | None = compute
+        self.value: Value | None = None
+
+
+class Module(Value):
+    """A file of the project, or a folder without `__init__.py`."""
+
+    __slots__ = ("is_main", "outline", "path", "scope", "stars", "started")
+
+    def __init__(self, path: str, is_main: bool = False) -> None:
+        self.path, self.is_main = path, is_main
+        self.scope = Scope(self)
+        self.scope.cells.born = 0  # it may first be loaded inside a branch, and outlives it
+        self.stars: list[Value] = []
+        self.outline: Outline | None = None
+        self.started = False
+
+
+class Function(Value):
+    __slots__ = ("_node", "attrs", "binds", "defaults", "fragment", "name", "owner", "scope")
+
+    def __init__(
+        self, name: str, fragment: Fragment, scope: Scope, node: cst.FunctionDef | cst.Lambda | None = None
+    ) -> None:
+        self.name, self.fragment, self.scope, self._node = name, fragment, scope, node
+        self.owner: Class | None = None
+        self.binds = "instance"  # or "class", "nothing", "property": what reading it from an instance does
+        self.defaults: dict[str, Value] = {}
+        self.attrs = Cells()
+
+    @property
+    def node(self) -> cst.FunctionDef | cst.Lambda:
+        if self._node is None:
+            self._node = cst.ensure_type(self.fragment.statements[0], cst.FunctionDef)
+        return self._node
+
+    @property
+    def site(self) -> Site:
+        return Site(self.fragment, self.node)
+
+    @property
+    def text(self) -> str:
+        """Its code; for a nested function, that of the definition that holds it."""
+        return self.fragment.text
+
+    def __repr__(self) -> str:
+        return f"<def {self.name}>"
+
+
+class Class(Value):
+    __slots__ = ("bases", "fields", "name", "order", "scope")
+
+    def __init__(self, name: str, bases: list[Value], scope: Scope) -> None:
+        self.name, self.bases, self.scope = name, bases, scope
+        self.fields: list[str] = []  # annotated names, which a dataclass takes as arguments
+        inherited = [each for base in bases for each in (base.order if isinstance(base, Class) else [base])]
+        # Keeping the last of each repeat gives Python's order for the usual diamonds.
+        self.order: list[Value] = [self, *reversed(dict.fromkeys(reversed(inherited)))]
+
+
+class Instance(Obj):
+    """Of one of the program's classes. Its kind is that of a framework class that it inherits from, if any."""
+
+    __slots__ = ("cls",)
+
+    def __init__(self, cls: Class, kind: str, event: "Call | None") -> None:
+        super().__init__(kind, event)
+        self.cls = cls
+
+    def __repr__(self) -> str:
+        return f"<{self.cls.name}>"
+
+
+class Bound(Value):
+    """A callable with its first arguments given: a method, or a `functools.partial`."""
+
+    __slots__ = ("args", "function", "keywords")
+
+    def __init__(self, function: Value, args: tuple[Value, ...], keywords: dict[str, Value] | None = None) -> None:
+        self.function, self.args, self.keywords = function, args, keywords or {}
+
+
+class Super(Value):
+    __slots__ = ("after", "instance")
+
+    def __init__(self, after: Class, instance: Value) -> None:
+        self.after, self.instance = after, instance
+
+
+class Native(Value):
+    """A callable that the interpreter carries out itself, such as a list's `append`."""
+
+    __slots__ = ("holds", "run")
+
+    def __init__(self, run: Callable[["Call"], Value], holds: tuple[Value, ...] = ()) -> None:
+        self.run, self.holds = run, holds
+
+
+class Manager(Value):
+    """What a `@contextmanager` function gives: the value that it yields, and the scopes open at that point."""
+
+    __slots__ = ("scopes", "value")
+
+    def __init__(self, value: Value, scopes: tuple[Value, ...]) -> None:
+        self.value, self.scopes = value, scopes
