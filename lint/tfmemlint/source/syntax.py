@@ -1,0 +1,64 @@
+"""Decides whether a whole file is valid, and says where it is not."""
+
+import re
+import sys
+import warnings
+from typing import TYPE_CHECKING
+
+from tfmemlint.errors import SourceError
+from tfmemlint.source.config_files import format_of, load_config
+from tfmemlint.source.document import Document
+from tfmemlint.source.files import SourceFile
+from tfmemlint.source.limits import refuse_too_deep
+from tfmemlint.source.masks import readable
+from tfmemlint.source.shell.script import Script
+
+if TYPE_CHECKING:
+    import libcst
+
+RECURSION_LIMIT = 20000  # enough for all that `refuse_too_deep` lets through
+
+
+def parse_whole(document: Document) -> "libcst.Module":
+    """The tree of the masked text."""
+    import libcst
+
+    masked = readable(document)
+    refuse_too_deep(document, masked.tree.root_node)
+    sys.setrecursionlimit(max(sys.getrecursionlimit(), RECURSION_LIMIT))
+    try:
+        return libcst.parse_module(masked.text)
+    except libcst.ParserSyntaxError as error:
+        raise _located(document, masked.text, error.raw_line, error.raw_column + 1) from error
+    except (libcst.CSTValidationError, libcst.CSTLogicError, SyntaxError) as error:
+        raise _located(document, masked.text, 1, 1) from error
+
+
+def _located(document: Document, text: str, line: int, column: int) -> SourceError:
+    """libcst names no place for a bad token, and overshoots for the rest, so Python's own parser is asked."""
+    import ast
+
+    reason = "invalid syntax"
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            ast.parse(text)
+    except SyntaxError as error:
+        reason, line, column = error.msg, error.lineno or line, error.offset or 1
+    except (ValueError, RecursionError, MemoryError):
+        pass
+    lines = text.split("\n")
+    line = min(max(line, 1), len(lines))
+    length = len(document.lines[line - 1])
+    column = min(max(column + length - len(lines[line - 1]), 1), length + 1)
+    reason = re.sub(r" \(detected at line \d+\)", "", reason)
+    return SourceError(document.path, f"can't be parsed: {reason}", line, column, document.cell)
+
+
+def require_valid(source: SourceFile) -> None:
+    if source.kind == "launcher":
+        Script(source.document(None)).require_valid()
+    elif source.kind != "notebook" and format_of(source.path):
+        load_config(source)
+    else:
+        for document in source.documents.values():
+            parse_whole(document)
