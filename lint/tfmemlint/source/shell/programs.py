@@ -1,0 +1,91 @@
+"""Finds the project's Python file that a command starts."""
+
+import os
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from tfmemlint.findings import Span
+from tfmemlint.source.launch import Launch, Word
+from tfmemlint.source.shell.script import HOLE
+from tfmemlint.source.shell.wrappers import Command
+
+_PYTHON = re.compile(r"(?:i?python|pypy)[\d.]*(?:\.exe)?")
+
+
+@dataclass(frozen=True)
+class Project:
+    root: str
+    exists: Callable[[str], bool]
+
+    def holds(self, path: str) -> bool:
+        return (path + os.sep).startswith(os.path.join(self.root, ""))
+
+    def find(self, folder: str, name: str) -> str | None:
+        """An unknown folder at the start of the name is taken for the working folder."""
+        name = re.sub(f"^{HOLE}+/+", "", name)
+        path = os.path.normpath(os.path.join(folder, name))
+        return path if HOLE not in path and self.holds(path) and self.exists(path) else None
+
+
+def settled(word: Word) -> Word:
+    """Up to here a word keeps its known pieces around the holes. A launch's word is known whole, or not at all."""
+    return replace(word, text=None, literal=False) if word.text and HOLE in word.text else word
+
+
+def python_launch(command: Command, span: Span, folder: str, project: Project) -> Launch | None:
+    if not command.words or command.folder is None:
+        return None
+    folder = os.path.normpath(os.path.join(folder, command.folder))
+    first, words = command.words[0].text or HOLE, command.words[1:]
+    if first.endswith(".py"):
+        script = project.find(folder, first)
+    elif _PYTHON.fullmatch(command.name) or first.endswith(HOLE):  # such as $PYTHON or sys.executable
+        name, is_module, words = _program(words)
+        if is_module:
+            script = _module(name, folder, command, project)
+        else:
+            script = project.find(folder, name) if name.endswith(".py") else None
+    else:
+        return None
+    if script is None:
+        return None
+    return Launch(
+        script,
+        span,
+        folder,
+        tuple(map(settled, words)),
+        environment={name: settled(word) for name, word in command.environment.items()},
+        runner=command.runner,
+        ranks=command.ranks,
+        allocation=command.allocation,
+    )
+
+
+def _program(words: Sequence[Word]) -> tuple[str, bool, Sequence[Word]]:
+    """What follows Python's own options: a name, whether it is a module's, and the arguments."""
+    while words:
+        text, words = words[0].text or "", words[1:]
+        if not text.startswith("-"):
+            return text, False, words
+        option = re.fullmatch(r"-[a-zA-Z3]*?([cmWXQ])(.*)", text)
+        if text == "-" or (option and option[1] == "c"):
+            break
+        if option:
+            value, words = (option[2], words) if option[2] or not words else (words[0].text or "", words[1:])
+            if option[1] == "m":
+                return value, True, words
+    return "", False, ()
+
+
+def _module(name: str, folder: str, command: Command, project: Project) -> str | None:
+    if not re.fullmatch(r"[\w-]+(?:\.[\w-]+)*", name):
+        return None
+    added = command.environment.get("PYTHONPATH")
+    entries = (added.text or "").split(":") if added else []
+    stem = os.path.join(*name.split("."))
+    for entry in (".", *entries, project.root, os.path.join(project.root, "src")):
+        for file in (os.path.join(stem, "__main__.py"), f"{stem}.py"):
+            if script := project.find(os.path.join(folder, entry), file):
+                return script
+    return None

@@ -1,0 +1,125 @@
+"""Sees through the commands that only start another: `env`, `nohup`, `srun`, `mpirun` and the like."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from tfmemlint.source.launch import Allocation, Word
+from tfmemlint.source.shell.options import (
+    SLURM_SWITCHES,
+    Options,
+    mpi_ranks,
+    slurm_allocation,
+    slurm_options,
+    slurm_ranks,
+    split_options,
+)
+
+MASK = "CUDA_VISIBLE_DEVICES"
+ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.S)
+
+# For each wrapper: the options that take a value, and how many operands come before the command.
+_WRAPPERS = {
+    **dict.fromkeys(("nohup", "setsid", "command", "builtin", "unbuffer"), ("", 0)),
+    "exec": ("-a", 0),
+    "env": ("-[uC]|--unset|--chdir", 0),
+    "time": ("-[fo]|--format|--output", 0),
+    "nice": ("-n|--adjustment", 0),
+    "ionice": ("-[cn]", 0),
+    "stdbuf": ("-[ioe]", 0),
+    "timeout": ("-[sk]|--signal|--kill-after", 1),
+    "taskset": ("", 1),
+    "numactl": ("-[CNmip]|--(?:physcpubind|cpunodebind|membind|interleave|preferred)", 0),
+    "xvfb-run": ("-[nsef]", 0),
+    "srun": (f"(?!(?:{SLURM_SWITCHES})$).*", 0),
+}
+_RUN_IN_ENVIRONMENT = {"conda", "mamba", "micromamba", "poetry", "pipenv", "uv", "pdm"}
+_MPI: dict[str, Literal["mpirun", "horovodrun"]] = {"mpirun": "mpirun", "mpiexec": "mpirun", "horovodrun": "horovodrun"}
+_STARTS_PROGRAM = re.compile(r"(?:.*/)?(?:i?python[\d.]*|env|bash|sh)|[^-].*\.(?:py|sh)")
+
+
+@dataclass
+class Command:
+    """What is really started, and what the wrappers around it add."""
+
+    words: Sequence[Word]
+    environment: dict[str, Word]
+    assigned: Options = field(default_factory=list)  # the variables that wrappers spell out
+    folder: str | None = "."  # relative to the working folder
+    runner: Literal["srun", "mpirun", "horovodrun"] | None = None
+    ranks: int | None = 1
+    allocation: Allocation | None = None
+
+    @property
+    def name(self) -> str:
+        return os.path.basename(self.words[0].text or "") if self.words else ""
+
+    def assign(self, word: Word) -> bool:
+        """Takes a NAME=value word. One whose value is unknown carries its name as `NAME=` and a hole."""
+        if found := ASSIGNMENT.fullmatch(word.text or ""):
+            value = replace(word, text=None if "\0" in found[2] else found[2], literal=False)
+            self.environment[found[1]] = value
+            self.assigned.append((found[1], value))
+        return bool(found)
+
+
+def unwrap(words: Sequence[Word], environment: Mapping[str, Word], job: Mapping[str, Word]) -> Command:
+    """`job` holds the #SBATCH options, which are srun's defaults."""
+    command = Command(words, dict(environment))
+    while name := command.name:
+        rest = command.words[1:]
+        if name in _MPI:
+            _mpi(command, rest)
+        elif name in _RUN_IN_ENVIRONMENT and rest and rest[0].text == "run":
+            command.words = split_options(rest[1:], "-[np]|--(?:name|prefix|python|with|extra|group|project)")[1]
+        elif name in _WRAPPERS:
+            valued, operands = _WRAPPERS[name]
+            options, rest = split_options(rest, valued)
+            command.words = rest[operands:]
+            if name == "env":
+                _env(command, options)
+            elif name == "srun":
+                _srun(command, slurm_options(options), job)
+        else:
+            break
+    return command
+
+
+def _env(command: Command, options: Options) -> None:
+    for name, word in options:
+        if name in ("-i", "-", "--ignore-environment"):
+            command.environment.clear()
+        elif name in ("-u", "--unset"):
+            command.environment.pop(word.text or "", None)
+        elif name in ("-C", "--chdir"):
+            command.folder = word.text
+    while command.words and command.assign(command.words[0]):
+        command.words = command.words[1:]
+
+
+def _srun(command: Command, options: dict[str, Word], job: Mapping[str, Word]) -> None:
+    options = {name: replace(word, text=None) if "\0" in (word.text or "") else word for name, word in options.items()}
+    command.runner, command.ranks = "srun", slurm_ranks({**job, **options})
+    command.allocation = slurm_allocation(options)
+    for name, word in {**job, **options}.items():
+        if name == "--gpus-per-task" or (name == "--gpu-bind" and word.text != "none"):
+            command.environment[MASK] = Word(None, word.span, inherits=frozenset({MASK}), varies=True)
+
+
+def _mpi(command: Command, words: Sequence[Word]) -> None:
+    """MPI's options are too many to list and take up to two values, so the program is told by its look."""
+    command.runner = _MPI[command.name]
+    end = next((n for n, word in enumerate(words) if _STARTS_PROGRAM.fullmatch(word.text or "")), len(words))
+    options: dict[str, Word] = {}
+    for at, word in enumerate(words[:end]):
+        if word.text and word.text.startswith("-"):
+            name, equals, text = word.text.partition("=")
+            options[name] = replace(word, text=text) if equals else words[min(at + 1, end - 1)]
+            if name == "-x":
+                command.assign(options[name])
+            elif name in ("-genv", "-env") and at + 2 < end and (variable := options[name].text):
+                command.environment[variable] = words[at + 2]
+                command.assigned.append((variable, words[at + 2]))
+    command.words, command.ranks = words[end:], mpi_ranks(options)
