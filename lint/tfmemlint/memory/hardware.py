@@ -23,6 +23,15 @@ _CARDS = {
     "RTX 4000": 20, "RTX 5000": 32, "RTX 6000": 48, "RTX 8000": 48, "RTX PRO 6000": 96,
     "RTX A2000": 12, "RTX A4000": 16, "RTX A4500": 20, "RTX A5000": 24, "RTX A6000": 48,
 }  # fmt: skip
+# The other end, for judging whether a process got its whole card.
+_SMALLEST = {
+    "M40": 12, "P100": 12, "V100": 16, "A100": 40, "A800": 40, "H20": 96, "H100": 80, "H800": 80, "GH200": 96,
+    "B200": 180, "Titan V": 12, "GTX 960": 2, "GTX 980": 4, "GTX 1050": 2, "GTX 1060": 3, "RTX 2060": 6,
+    "RTX 3050": 4, "RTX 3060": 6, "RTX 3080": 8, "RTX 3080 Ti": 12, "RTX 4060 Ti": 8, "RTX 4070": 8,
+    "RTX 4070 Ti": 12, "RTX 4080": 12, "RTX 4090": 16, "RTX 5060 Ti": 8, "RTX 5070": 8, "RTX 5070 Ti": 12,
+    "RTX 5090": 24, "RTX 4000": 8, "RTX 5000": 16, "RTX 6000": 24, "RTX A2000": 4, "RTX A4000": 8,
+    "RTX A4500": 16, "RTX A5000": 16,
+}  # fmt: skip
 
 LARGEST_GPU_BYTES = max(_CARDS.values()) * GIB
 
@@ -49,13 +58,24 @@ def parse_size(text: str) -> int:
 
 def card_bytes(name: str) -> int:
     """The memory of one GPU by its name: "T4", "rtx_3090" or "NVIDIA A100-SXM4-40GB", where the stated size counts."""
+    if size := _look_up(name, _CARDS):
+        return size
+    raise ValueError(f"{name!r} is not a known GPU: give its memory as a size instead, or use {', '.join(_CARDS)}")
+
+
+def smallest_card_bytes(name: str) -> int | None:
+    """The least memory that a GPU of this name is sold with, laptops included. None if the name is unknown."""
+    return _look_up(name, _CARDS | _SMALLEST)
+
+
+def _look_up(name: str, cards: dict[str, int]) -> int | None:
     spaced = re.sub(r"[\W_]+", " ", name.lower()).strip()
     key = _card_key(_SIZE_IN_NAME.sub("", spaced))
-    for card, gib in _CARDS.items():
+    for card, gib in cards.items():
         if _card_key(card) == key:
             stated = _SIZE_IN_NAME.search(spaced)
             return ((stated and int(stated[1])) or gib) * GIB
-    raise ValueError(f"{name!r} is not a known GPU: give its memory as a size instead, or use {', '.join(_CARDS)}")
+    return None
 
 
 def _card_key(name: str) -> str:

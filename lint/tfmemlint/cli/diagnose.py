@@ -1,0 +1,49 @@
+"""`tfmemlint diagnose`."""
+
+import json
+import sys
+from typing import Annotated, Literal
+
+import typer
+
+from tfmemlint.errors import UsageError
+
+
+def command(
+    log: Annotated[str, typer.Argument(metavar="LOG", help="The failed run's output, or - for standard input.")],
+    paths: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[PATH]...", help="The program's source, for the line and the related findings."),
+    ] = None,
+    output_format: Annotated[Literal["full", "json"], typer.Option(help="How to print the diagnosis.")] = "full",
+) -> None:
+    """Explain an out-of-memory log: what failed to allocate, under which limit, and the likely cause."""
+    from rich.console import Console
+
+    from tfmemlint.diagnose.diagnosis import NoMemoryError, diagnose
+    from tfmemlint.diagnose.output import NO_DIAGNOSIS, diagnosis_json, print_diagnosis
+
+    try:
+        with sys.stdin.buffer if log == "-" else open(log, "rb") as stream:
+            diagnosis = diagnose(stream)
+    except OSError as error:
+        raise UsageError(f"{log}: can't be read: {error.strerror}") from error
+    except NoMemoryError as error:
+        print(json.dumps(NO_DIAGNOSIS | {"reason": str(error)}, indent=2) if output_format == "json" else error)
+        raise typer.Exit(1) from error
+
+    if paths:
+        from tfmemlint.check import check
+
+        from tfmemlint.diagnose.source import with_source
+        from tfmemlint.request import Request
+
+        report = check(Request(paths))
+        for failure in report.failures:
+            print(f"warning: {failure}", file=sys.stderr)
+        diagnosis = with_source(diagnosis, report)
+
+    if output_format == "json":
+        print(json.dumps(diagnosis_json(diagnosis), indent=2))
+    else:
+        print_diagnosis(diagnosis, Console())

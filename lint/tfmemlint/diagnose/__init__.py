@@ -1,0 +1,1 @@
+"""Reads an out-of-memory log: what failed, under which limit, and why."""

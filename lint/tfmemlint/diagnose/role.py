@@ -1,0 +1,57 @@
+"""Tells whether the tensor that failed is an activation, a weight or data."""
+
+import re
+from typing import Literal
+
+from tfmemlint.diagnose.failure import Failure
+from tfmemlint.diagnose.run import Run
+
+Role = Literal["activation", "weight", "data"]
+
+_DATA_OP = re.compile(
+    r"(?:^|[ /])_?(?:EagerConst|Const|IteratorGetNext|TensorSliceDataset|arg_|recv_)|normalize_element"
+)
+_DATA_CALL = re.compile(r"from_tensor_slices|from_tensors|convert_to_eager_tensor|data_adapter")
+# Weights, their gradients and the optimizer's slots all have the weight's shape.
+_WEIGHT_OP = re.compile(
+    r"Initializer|Assign|Apply[A-Z]|BackpropFilter|(?:MatMul_grad|gradient_tape/\S{0,400})/MatMul_1\b|Restore"
+    r"|/(?:kernel|weights|embeddings)\b|Regularizer|\bParameter$"
+    r"|^(?:training\w{0,9}/)?(?i:adam\w{0,9}|sgd|rmsprop|adagrad|adadelta|nadam|momentum)/(?!gradients)"
+)
+_FILLING_OP = re.compile(r"[Rr]andom_?(?:[Uu]niform|[Nn]ormal|Standard)|[Tt]runcated_?[Nn]ormal|Fill|[Zz]eros")
+_WEIGHT_CALL = re.compile(r"add_weight|add_variable|add_slot|_create_slots|initializers|init_ops|get_variable|inbuild")
+_NOISE_LAYER = re.compile(r"dropout|noise|gradient", re.IGNORECASE)
+_LAYER_CALL = re.compile(r"calling(?:layer|\w{1,60}\.call)")
+_WIDEST_KERNEL = 11
+
+
+def role_of(failure: Failure, run: Run) -> Role | None:
+    op = f"{failure.op.name} {failure.op.type}".strip()
+    tensor = failure.tensor or failure.largest
+    shape = tensor.shape if tensor else ()
+    if failure.stage == "process":
+        return "data" if tensor else None
+    if failure.stage not in ("tensor", "xla", "copy"):
+        return None
+    if failure.stage == "copy":
+        return "weight" if _WEIGHT_OP.search(op) else "data"
+    if _WEIGHT_OP.search(op) or _is_kernel(shape):
+        return "weight"
+    if _DATA_OP.search(op):
+        return "data"
+    if _FILLING_OP.search(op) and not _NOISE_LAYER.search(op + run.stack * (not failure.op.name)):
+        return "weight"
+    # An eager op has no name to go by, and the last steps of an initialiser are plain arithmetic.
+    if "/" not in failure.op.name and _WEIGHT_CALL.search(run.stack) and not _LAYER_CALL.search(run.stack):
+        return "weight"
+    if not op and _DATA_CALL.search(run.stack):
+        return "data"
+    if (failure.op.name and "/" in failure.op.name) or len(shape) > 2:
+        return "activation"
+    return "activation" if re.search("Conv|MatMul|Relu|Softmax|BiasAdd|Pool|Norm|Gather", op) else None
+
+
+def _is_kernel(shape: tuple[int, ...]) -> bool:
+    """Such as 3x3x512x1024. A batch of three colour images, channels first, would be 3x3x512x512 too, but is rare."""
+    *window, inputs, outputs = shape if len(shape) in (4, 5) else (0, 0, 0)
+    return len(set(window)) == 1 and 0 < window[0] <= _WIDEST_KERNEL and min(inputs, outputs) > window[0]
