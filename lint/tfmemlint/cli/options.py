@@ -1,0 +1,38 @@
+"""Options that several subcommands take."""
+
+from collections.abc import Iterable
+from typing import Annotated
+
+import typer
+
+from tfmemlint.rulebook import builtin_names
+
+SETTINGS = "Settings"
+
+
+def complete_rule(incomplete: str) -> list[str]:
+    done, comma, last = incomplete.rpartition(",")
+    return [f"{done}{comma}{name}" for name in builtin_names() if name.startswith(last)]
+
+
+def rule_list(values: Iterable[str] | None) -> list[str] | None:
+    """`A,B`, perhaps given several times."""
+    return None if values is None else [name for value in values for name in value.replace(",", " ").split()]
+
+
+def overrides(**values: object) -> dict[str, object]:
+    """The settings that were given as options, by their key."""
+    return {name.replace("_", "-"): value for name, value in values.items() if value is not None}
+
+
+Config = Annotated[
+    str | None, typer.Option(metavar="FILE", help="Use this settings file, and no other.", rich_help_panel=SETTINGS)
+]
+Gpus = Annotated[int | None, typer.Option(metavar="N", help="How many GPUs the machine has.", rich_help_panel=SETTINGS)]
+GpuMemory = Annotated[
+    str | None, typer.Option(metavar="SIZE", help="The memory of one GPU, such as 16GiB.", rich_help_panel=SETTINGS)
+]
+Gpu = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="The GPU, such as T4, in place of its memory.", rich_help_panel=SETTINGS),
+]

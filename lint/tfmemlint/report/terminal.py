@@ -1,0 +1,76 @@
+"""The formats for people: `full`, `concise`, and the closing line."""
+
+from collections.abc import Iterator, Sequence
+
+from tfmemlint.findings import Finding, Fix
+from tfmemlint.report.frame import Mark, frame
+from tfmemlint.report.text import counted, paint, place, printable, source_lines
+from tfmemlint.request import Report
+from tfmemlint.source.files import Files
+
+
+def full(report: Report, colour: bool = False) -> str:
+    return "".join("\n".join(_explained(finding, report.files, colour)) + "\n\n" for finding in report.findings)
+
+
+def concise(report: Report, colour: bool = False) -> str:
+    return "".join(f"{place(finding.span)}: {_heading(finding, colour)}\n" for finding in report.findings)
+
+
+def silences(report: Report) -> str:
+    labels = sorted(set(report.silences), key=lambda label: (label.span.order, label.text))
+    return "".join(f"{place(label.span)}: not judged: {printable(label.text)}\n" for label in labels)
+
+
+def closing_line(report: Report, fixed: Sequence[Finding] = (), *, written: bool = True) -> str:
+    """What was checked, fixed and found, what could be fixed, and which setting would let more be judged."""
+    errors = sum(finding.severity == "error" for finding in report.findings)
+    counts = {"error": errors, "warning": len(report.findings) - errors}
+    found = " and ".join(counted(count, severity) for severity, count in counts.items() if count)
+    if fixed:
+        outcome = f"{'fixed' if written else 'would fix'} {counted(len(fixed), 'finding')}, leaving {found or 'none'}"
+    else:
+        outcome = f"found {found}" if found else "no findings"
+    sentences = [f"Checked {counted(len(report.settings), 'file')}: {outcome}."]
+    safeties = [finding.fix.safety for finding in report.findings if finding.fix]
+    safe, unsafe = safeties.count("safe"), safeties.count("unsafe")
+    if safe:
+        more = f", and {unsafe:,} more with `--unsafe-fixes`" if unsafe else ""
+        sentences.append(f"{safe:,} can be fixed with `--fix`{more}.")
+    elif unsafe:
+        sentences.append(f"{unsafe:,} can be fixed with `--fix --unsafe-fixes`.")
+    if report.unset:
+        sentences.append(f"Set {' and '.join(f'`{key}`' for key in sorted(report.unset))} to have more judged.")
+    return " ".join(sentences) + "\n"
+
+
+def _heading(finding: Finding, colour: bool) -> str:
+    kind = paint(f"{finding.severity}[{printable(finding.rule)}]", finding.severity, colour)
+    return f"{kind}: {paint(printable(finding.message), 'bold', colour)}"
+
+
+def _explained(finding: Finding, files: Files, colour: bool) -> Iterator[str]:
+    marks = [Mark(finding.span, finding.label, "^", finding.severity)]
+    marks += [Mark(label.span, label.text, "-", "margin") for label in finding.related]
+    documents: dict[tuple[str, int | None], list[Mark]] = {}
+    for mark in marks:
+        documents.setdefault((mark.span.path, mark.span.cell), []).append(mark)
+    gutter = len(str(max(span.end.line for span in finding.spans)))
+    indent = " " * gutter
+
+    yield _heading(finding, colour)
+    for number, here in enumerate(documents.values()):
+        yield f"{indent}{paint(':::' if number else '-->', 'margin', colour)} {place(here[0].span)}"
+        yield from frame(source_lines(files, here[0].span), here, gutter, colour)
+    for kind, text in (("help", finding.help), ("note", finding.note), ("note", _offer(finding.fix))):
+        if text:
+            aligned = f"\n{indent}         ".join(map(printable, text.split("\n")))
+            yield f"{indent} {paint('=', 'margin', colour)} {paint(kind, 'bold', colour)}: {aligned}"
+
+
+def _offer(fix: Fix | None) -> str:
+    if fix is None:
+        return ""
+    if fix.safety == "safe":
+        return "`--fix` can make this change"
+    return "`--fix --unsafe-fixes` can make this change" + (f" (unsafe: {fix.risk})" if fix.risk else "")
