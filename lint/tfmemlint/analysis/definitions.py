@@ -39,9 +39,10 @@ class Scope:
 class Deferred(Value):
     """A definition or import that is only worked out if the program reads it."""
 
-    __slots__ = ("compute", "value")
+    __slots__ = ("compute", "text", "value")
 
-    def __init__(self, compute: Callable[[], Value]) -> None:
+    def __init__(self, compute: Callable[[], Value], text: str = "") -> None:
+        self.text = text
         self.compute: Callable[[], Value] | None = compute
         self.value: Value | None = None
 

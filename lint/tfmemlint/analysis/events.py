@@ -10,7 +10,7 @@ from tfmemlint.analysis.conditions import Arm, Facts, decide
 from tfmemlint.analysis.definitions import Scope
 from tfmemlint.analysis.symbols import assumed
 from tfmemlint.analysis.values import NONE, External, Index, Obj, Value, options
-from tfmemlint.frameworks.table import NO_API, Api
+from tfmemlint.frameworks.api import NO_API, Api
 from tfmemlint.source.fragment import Site
 
 
@@ -24,6 +24,7 @@ class Loop:
     index: Index
     passes: list["Pass"] = field(default_factory=list)
     may_break: bool = False
+    test: Value | None = None  # of a `while`, before its later pass
 
     def pass_for(self, number: int) -> "Pass":
         return self.passes[min(number, len(self.passes) - 1)]

@@ -71,6 +71,10 @@ def format_text(pattern: str, names: tuple[str, ...], *values: Any) -> str:
     return _narrow(pattern).format(*values[:split], **dict(zip(names, values[split:], strict=True)))
 
 
+def join_text(separator: str, parts: Any) -> str:
+    return separator.join(str(part) if isinstance(part, Hole) else part for part in parts)
+
+
 def _narrow(pattern: Any) -> Any:
     if re.search(r"%[^a-zA-Z%]*(?:\*|\d{4})|:[^{}]*\d{4}[^{}]*\}", str(pattern)):
         raise OverflowError
@@ -123,6 +127,19 @@ def lift(result: Any, fn: Callable[..., Any] | None = None, inputs: tuple[Value,
     if not isinstance(result, _SCALARS) or size > MAX_CONSTANT:
         return Unknown(sources=inputs)
     return Const(result, None, fn, inputs)
+
+
+def substitute(value: Value, old: Value, new: Value) -> Value:
+    """Only looks inside expressions and tuples; objects stay as they are."""
+    if value is old:
+        return new
+    if isinstance(value, Expr):
+        inputs = tuple(substitute(part, old, new) for part in value.inputs)
+        return value if inputs == value.inputs else compute(value.fn, *inputs, textual=value.textual)
+    if isinstance(value, Seq) and value.type is tuple and not value.items.open:
+        inputs = tuple(substitute(part, old, new) for part in value.items.values)
+        return value if inputs == value.items.values else Seq(inputs, tuple)
+    return value
 
 
 def negate(value: Value) -> Value:

@@ -133,6 +133,10 @@ class Dict(Value):
     def open(self) -> bool:
         return Dict.OPEN in self.cells
 
+    @property
+    def keys_are_constant(self) -> bool:
+        return not any(isinstance(key, Value) for key in self.cells)
+
     def pairs(self) -> list[tuple[Value, Value]]:
         entries = ((key, value) for key, value in self.cells.items() if key is not Dict.OPEN and value is not ABSENT)
         return [(key if isinstance(key, Value) else Const(key), value) for key, value in entries]

@@ -1,0 +1,51 @@
+"""One row of the framework table: what a call means."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+Tag = Literal[
+    "op",  # adds to the graph, or computes at once in eager mode
+    "runs",  # executes a graph or a model
+    "session",  # opens a session, or trains through one of its own
+    "probe",  # lists the devices by creating them
+    "draws",  # each call gives another batch
+    "random",  # its seed follows the order of the graph's ops
+    "collects",  # adds its result to one of the graph's collections
+    "reads-collection",
+    "weights",  # creates variables that no variable scope shares
+    "scoped-weights",  # creates variables through `get_variable`
+    "gradients",
+    "updates",  # applies gradients
+    "graph-only",  # shows that the program is in graph mode
+    "eager-only",
+    "process",  # its callback runs in a child process
+    "thread",
+    "keeps",  # holds on to its arguments, out of our sight
+    "exits",
+]
+
+
+class Api(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    names: tuple[str, ...] = ()  # canonical; `*` matches within one part of a name, and `**` across parts
+    returns: str = ""  # a kind of object, "self" for the receiver, or "unknown"
+    params: tuple[str, ...] = ()  # in order, without `self`
+    positions: dict[str, int] = {}  # of parameters that come too late to list all before them
+    tags: frozenset[Tag] = frozenset()
+    # driver: too late for a mask. devices: too late for growth and caps. context: as devices, in eager mode only.
+    wakes: Literal["driver", "devices", "context"] | None = None
+    config: str = ""  # the parameter that takes a ConfigProto
+    calls: tuple[str, ...] = ()  # parameters whose functions it calls; "*" for all
+
+    def position(self, name: str) -> int | None:
+        return self.params.index(name) if name in self.params else self.positions.get(name)
+
+    def merged(self, other: "Api") -> "Api":
+        """This row, with what the other states on top."""
+        update = {name: getattr(other, name) for name in other.model_fields_set}
+        return self.model_copy(update={**update, "tags": self.tags | other.tags})
+
+
+NO_API = Api()
