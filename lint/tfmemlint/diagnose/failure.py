@@ -127,10 +127,8 @@ def _tensor(text: Text) -> Failure | None:
         tensor = _typed_by_size(tensor, size_bytes(request["size"]))
     failure = _with_op(text, Failure("tensor", match.end(), size=tensor.size, tensor=tensor), request)
     if match["device"]:
-        on_host = (
-            (match["pool"] != "GPU"
-            and "GPU" not in match["device"])
-            or text.joined.startswith(("gpu_host", "cuda_host"), match.start("pool"))
+        on_host = (match["pool"] != "GPU" and "GPU" not in match["device"]) or text.joined.startswith(
+            ("gpu_host", "cuda_host"), match.start("pool")
         )
         return replace(failure, memory="host" if on_host else "gpu", gpu=_gpu_index(match["device"]))
     return failure

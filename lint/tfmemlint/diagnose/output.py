@@ -1,6 +1,5 @@
 """Prints a diagnosis: a short table, or JSON."""
 
-import os
 from dataclasses import asdict
 
 from rich.console import Console
@@ -11,6 +10,7 @@ from tfmemlint.diagnose.diagnosis import Diagnosis
 from tfmemlint.diagnose.failure import Stage, Tensor
 from tfmemlint.findings import Finding
 from tfmemlint.memory.hardware import format_size
+from tfmemlint.paths import shown
 
 _ROLES = {"activation": "an activation", "weight": "a weight", "data": "data", None: "a tensor"}
 _STAGES: dict[Stage, str] = {
@@ -54,7 +54,7 @@ def diagnosis_json(diagnosis: Diagnosis) -> dict[str, object]:
                 "rule": finding.rule,
                 "message": finding.message,
                 "help": finding.help,
-                "path": os.path.relpath(finding.span.path),
+                "path": shown(finding.span.path),
                 "cell": finding.span.cell,
                 "start": finding.span.start._asdict(),
             }
@@ -122,6 +122,4 @@ def _limit(diagnosis: Diagnosis) -> str:
 def _finding(finding: Finding) -> str:
     span = finding.span
     cell = f":cell {span.cell}" if span.cell else ""
-    return (
-        f"{os.path.relpath(span.path)}{cell}:{span.start.line}:{span.start.column}: {finding.rule}: {finding.message}"
-    )
+    return f"{shown(span.path)}{cell}:{span.start.line}:{span.start.column}: {finding.rule}: {finding.message}"

@@ -19,7 +19,9 @@ _WEIGHT_OP = re.compile(
     r"|^(?:training\w{0,9}/)?(?i:adam\w{0,9}|sgd|rmsprop|adagrad|adadelta|nadam|momentum)/(?!gradients)"
 )
 _FILLING_OP = re.compile(r"[Rr]andom_?(?:[Uu]niform|[Nn]ormal|Standard)|[Tt]runcated_?[Nn]ormal|Fill|[Zz]eros")
-_WEIGHT_CALL = re.compile(r"add_weight|add_variable|add_slot|_create_slots|initializers|init_ops|get_variable|inbuild")
+_WEIGHT_CALL = re.compile(
+    r"add_weight|add_variable|add_slot|_create_slots|initializers|init_ops|stateless_uniform|stateless_truncated"
+)
 _NOISE_LAYER = re.compile(r"dropout|noise|gradient", re.IGNORECASE)
 _LAYER_CALL = re.compile(r"calling(?:layer|\w{1,60}\.call)")
 _WIDEST_KERNEL = 11
@@ -42,7 +44,8 @@ def role_of(failure: Failure, run: Run) -> Role | None:
     if _FILLING_OP.search(op) and not _NOISE_LAYER.search(op + run.stack * (not failure.op.name)):
         return "weight"
     # An eager op has no name to go by, and the last steps of an initialiser are plain arithmetic.
-    if "/" not in failure.op.name and _WEIGHT_CALL.search(run.stack) and not _LAYER_CALL.search(run.stack):
+    eager = "/" not in failure.op.name and not failure.op.inputs
+    if eager and _WEIGHT_CALL.search(run.stack) and not _LAYER_CALL.search(run.stack):
         return "weight"
     if not op and _DATA_CALL.search(run.stack):
         return "data"

@@ -13,6 +13,7 @@ _FRAME = pattern(
 )
 _LIBRARY = re.compile(r"(?:site|dist)-packages|[\\/]lib[\\/](?:python\d|runpy|threading)|^<(?!ipython)", re.IGNORECASE)
 _STACK_REACH = 30_000
+_CODE_REACH = 150
 _TRACEBACK = pattern(r"Traceback \(most recent")
 _BATCH = re.compile(r"batch[ _-]?(?:size|of)['\"]? ?[=: ] ?(\d{1,7})\b", re.IGNORECASE)
 _ROWS = re.compile(r"\b(\d{3,9}) (?:\w{1,12} )?(?:samples|images|examples|files|rows)\b")
@@ -48,11 +49,13 @@ class Run:
 def find_run(text: Text, failure: Failure) -> Run:
     traceback = text.last(_TRACEBACK, failure.position)
     start = max(traceback.start() if traceback else 0, failure.position - _STACK_REACH)
-    stack = text.joined[start : failure.position + _STACK_REACH]
+    matches = list(_FRAME.finditer(text.joined, start, failure.position + _STACK_REACH))
+    # Prose and pasted code may lie on either side, so the stack ends with its last frame's line of code.
+    stack = text.joined[matches[0].start() : max(matches[-1].end() + _CODE_REACH, failure.position)] if matches else ""
     called: list[Frame] = []
     defined: list[Frame] = []
     frames = called
-    for match in _FRAME.finditer(text.joined, start, start + len(stack)):
+    for match in matches:
         if match["call"] or match["definition"]:
             frames = called if match["call"] else defined
             frames = [] if frames else frames  # a later traceback repeats the first, or is another error's

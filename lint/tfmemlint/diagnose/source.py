@@ -1,13 +1,15 @@
 """Adds what the source tells to a diagnosis: the lines that the log names, and the findings that explain it."""
 
-import os
 import re
 from dataclasses import replace
+from itertools import takewhile
+from operator import eq
 
 from tfmemlint.diagnose.causes import Verdict
 from tfmemlint.diagnose.diagnosis import Diagnosis, Place
 from tfmemlint.diagnose.run import Frame
 from tfmemlint.errors import SourceError
+from tfmemlint.paths import shown
 from tfmemlint.request import Report
 
 # Faults that leave a cause as it is, but add to it or bring it about.
@@ -42,7 +44,7 @@ def _located(place: Place, report: Report) -> Place:
             except SourceError:
                 continue
             if 0 < frame.line <= len(lines):
-                return Place(place.label, (Frame(os.path.relpath(path), frame.line),), lines[frame.line - 1].strip())
+                return Place(place.label, (Frame(shown(path), frame.line),), lines[frame.line - 1].strip())
     return place
 
 
@@ -52,7 +54,7 @@ def _checked_file(logged: str, paths: list[str]) -> str | None:
     def backwards(path: str) -> list[str]:
         return re.split(r"[\\/]", path.replace(" ", ""))[::-1]
 
-    shared = {path: len(os.path.commonprefix([backwards(logged), backwards(path)])) for path in paths}
+    shared = {path: sum(takewhile(bool, map(eq, backwards(logged), backwards(path)))) for path in paths}
     most = max(shared.values(), default=0)
     best = [path for path, parts in shared.items() if parts == most]
     return best[0] if most and len(best) == 1 else None

@@ -1,0 +1,75 @@
+"""`tfmemlint estimate`."""
+
+import json
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from tfmemlint.errors import UsageError
+
+if TYPE_CHECKING:
+    from tfmemlint.memory.estimate import Estimate
+
+_BUILD = "With --build"
+
+
+def command(
+    arguments: Annotated[
+        list[str] | None, typer.Argument(metavar="[-- FLAGS...]", help="The program's own flags.")
+    ] = None,
+    build: Annotated[
+        str | None,
+        typer.Option(metavar="MODULE:FUNCTION", help="Run this function, and trace the model or graph it returns."),
+    ] = None,
+    batch_size: Annotated[int | None, typer.Option(min=1, help="The batch on each GPU.")] = None,
+    gpu_memory: Annotated[str | None, typer.Option(metavar="SIZE", help="One GPU's memory, such as 16GiB.")] = None,
+    gpu: Annotated[str | None, typer.Option(metavar="NAME", help="The GPU's name, such as T4.")] = None,
+    gpus: Annotated[int | None, typer.Option(min=1, help="How many GPUs the machine has.")] = None,
+    config: Annotated[str | None, typer.Option(metavar="FILE", help="The settings file to use.")] = None,
+    output_format: Annotated[Literal["full", "json"], typer.Option(help="How to print the estimate.")] = "full",
+    python: Annotated[
+        str | None, typer.Option(metavar="PATH", help="The training environment's Python.", rich_help_panel=_BUILD)
+    ] = None,
+    input_shape: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="SHAPE", help="One sample, such as 224,224,3 or 128:int32. Once per input.", rich_help_panel=_BUILD
+        ),
+    ] = None,
+    timeout: Annotated[
+        int, typer.Option(min=1, metavar="SECONDS", help="How long building may take.", rich_help_panel=_BUILD)
+    ] = 300,
+) -> None:
+    """Show how much GPU memory training needs, and which batch sizes fit."""
+    from tfmemlint.settings.roots import Roots
+
+    given = {"gpu-memory": gpu_memory, "gpu": gpu, "gpus": gpus}
+    roots = Roots({key: value for key, value in given.items() if value is not None}, config)
+    if build is None:
+        raise UsageError("name the function that builds the model: --build module:function")
+
+    from tfmemlint.memory.traced.launch import Target, trace_step
+    from tfmemlint.memory.traced.walk import estimate_of
+
+    target = Target.parse(build)
+    budget = roots.of(target.folder).settings.gpu_bytes
+    step = trace_step(
+        target,
+        python=python,
+        arguments=arguments or (),
+        input_shapes=input_shape or (),
+        batch=batch_size,
+        timeout=timeout,
+    )
+    _show(estimate_of(step, build, batch_size), budget, output_format)
+
+
+def _show(estimate: "Estimate", budget: int | None, output_format: str) -> None:
+    from rich.console import Console
+
+    from tfmemlint.report.estimate import estimate_json, print_estimate
+
+    if output_format == "json":
+        print(json.dumps(estimate_json(estimate, budget), indent=2))
+    else:
+        print_estimate(estimate, budget, Console())

@@ -1,0 +1,1 @@
+"""Estimates memory from a training step that TensorFlow itself traced, in a child process."""

@@ -1,0 +1,112 @@
+"""Which memory a step's tensors really take, and from which op to which, as TensorFlow's executor would run them."""
+
+import math
+import re
+from dataclasses import dataclass, field
+
+from tfmemlint.memory.traced.step import Op, Output, Step, TensorName
+
+# These hand on their first input's memory.
+_VIEWS = {
+    "Identity", "Reshape", "Squeeze", "ExpandDims", "StopGradient", "PreventGradient", "EnsureShape", "Bitcast",
+    "ReadVariableOp", "Switch", "RefSwitch", "Merge", "Enter", "RefEnter", "Exit", "PlaceholderWithDefault",
+    "Assign", "AssignAdd", "AssignSub", "CheckNumerics",
+}  # fmt: skip
+# And so do these, if they change nothing.
+_VIEWS_AT_EQUAL_SIZE = {"Sum", "BroadcastTo", "Tile", "Slice", "StridedSlice"}
+# These write over an input of their own size that nothing reads later.
+_IN_PLACE = {
+    "Add", "AddV2", "AddN", "Sub", "Mul", "MulNoNan", "RealDiv", "DivNoNan", "Neg", "Square", "Sqrt", "Rsqrt", "Exp",
+    "Log", "Log1p", "Pow", "Abs", "Erf", "Erfc", "Maximum", "Minimum", "Reciprocal", "SquaredDifference", "Floor",
+    "Select", "SelectV2", "BiasAdd", "Softmax", "LogSoftmax", "ZerosLike", "Relu", "Relu6", "LeakyRelu", "Elu", "Selu",
+    "Sigmoid", "Tanh", "Softplus", "ReluGrad", "Relu6Grad", "LeakyReluGrad", "EluGrad", "SeluGrad", "SigmoidGrad",
+    "TanhGrad", "SoftplusGrad", "RsqrtGrad", "SqrtGrad", "SoftmaxCrossEntropyWithLogits",
+    "SparseSoftmaxCrossEntropyWithLogits",
+}  # fmt: skip
+_READ_ONLY_THE_SHAPE = {"Shape", "ShapeN", "Size", "Rank"}
+_INPUTS = {"Placeholder", "IteratorGetNext", "IteratorGetNextSync"}
+_BACKWARD = re.compile(r"(?:^|/)gradient(?:s|_tape)(?:_\d+)?/")
+
+
+@dataclass(eq=False)
+class Buffer:
+    op: Op
+    output: Output
+    born: int
+    last: int  # the last op during which it is held
+    readers: list[Op] = field(default_factory=list)
+
+    @property
+    def size(self) -> int:
+        return _size(self.output)
+
+
+def is_backward(op: Op) -> bool:
+    return bool(_BACKWARD.search(op.name))
+
+
+def buffers_of(step: Step) -> list[Buffer]:
+    """Positions are indices into the step's ops. A variable's buffer has no size, since it is counted apart."""
+    buffers: list[Buffer] = []
+    memory: dict[TensorName, Buffer] = {}
+    same_as: dict[str, str] = {}
+    computed: dict[object, str] = {}
+    writers_in_place: list[tuple[Buffer, list[Buffer]]] = []
+    for position, op in _taken(step.ops):
+        names = [(same_as.get(name, name), index) for name, index in op.inputs]
+        if op.attributes is not None:
+            same_as[op.name] = computed.setdefault((op.type, op.attributes, *names), op.name)
+            if same_as[op.name] != op.name:
+                continue
+        inputs = [memory[name] for name in names if name in memory]
+        if op.type not in _READ_ONLY_THE_SHAPE:
+            for buffer in inputs:
+                buffer.last = max(buffer.last, position)
+                buffer.readers.append(op)
+        for index, output in enumerate(op.outputs):
+            if viewed := _viewed(op, index, output, inputs, step):
+                memory[op.name, index] = viewed
+                if viewed.output.shape is None:
+                    viewed.output = output
+                continue
+            fed = op.type in _INPUTS
+            memory[op.name, index] = Buffer(op, output, 0 if fed else position, len(step.ops) if fed else position)
+            buffers.append(memory[op.name, index])
+            if op.type in _IN_PLACE:
+                writers_in_place.append((buffers[-1], inputs))
+
+    for buffer, inputs in writers_in_place:
+        if spent := next((old for old in inputs if old.last == buffer.born and old.size == buffer.size), None):
+            spent.last -= 1
+    return buffers
+
+
+def _viewed(op: Op, index: int, output: Output, inputs: list[Buffer], step: Step) -> Buffer | None:
+    if not inputs:
+        return None
+    first = inputs[0]
+    if op.type == "IdentityN" and len(inputs) == len(op.outputs):
+        return inputs[index]
+    if op.type in _VIEWS or (op.type.startswith(("Apply", "SparseApply")) and first.op.name in step.variables):
+        return first
+    unchanged = _size(output) == first.size
+    return first if op.type in _VIEWS_AT_EQUAL_SIZE and unchanged else None
+
+
+def _taken(ops: list[Op]) -> list[tuple[int, Op]]:
+    """Leaves out the false arm of each TensorFlow 1 `cond`, which as a rule is the one for inference."""
+    dead: set[TensorName] = set()
+    loop_conditions = {op.name for op in ops if op.type == "LoopCond"}
+    taken = []
+    for position, op in enumerate(ops):
+        if op.inputs and (all if op.type == "Merge" else any)(name in dead for name in op.inputs):
+            dead.update((op.name, index) for index in range(len(op.outputs)))
+            continue
+        if op.type in ("Switch", "RefSwitch") and op.inputs[1][0] not in loop_conditions:
+            dead.add((op.name, 0))
+        taken.append((position, op))
+    return taken
+
+
+def _size(output: Output) -> int:
+    return 0 if output.shape is None else math.prod(output.shape) * output.value_bytes

@@ -1,0 +1,113 @@
+"""Turns a traced step into an estimate, by walking over the tensors that are alive at each op."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Iterable
+from itertools import accumulate
+
+from tfmemlint.memory.traced.buffers import Buffer, buffers_of, is_backward
+from tfmemlint.memory.traced.step import Op, Step
+from tfmemlint.memory.estimate import Estimate, Layer, Moment
+
+# XLA fuses cheap ops and computes them again. It keeps what these read and write.
+_COSTLY = re.compile(r"Conv[23]D|DepthwiseConv|MatMul|Einsum|FusedBatchNorm|MaxPool")
+
+
+def estimate_of(step: Step, name: str, batch: int | None) -> Estimate:
+    """`batch` is one GPU's share, and stands in for any that the model sets."""
+    batch = batch or (step.traced_batch if step.fixed_batch else None)
+    buffers = buffers_of(step)
+    shares = {buffer: _share(buffer, step, batch or 1) for buffer in buffers}
+    linear = [buffer for buffer in buffers if _batch_sides(buffer, step) == 1 and not is_backward(buffer.op)]
+    kept = [buffer for buffer in linear if _is_kept(buffer)]
+    notes = list(step.notes)
+    if any(_batch_sides(buffer, step) > 1 for buffer in buffers):
+        notes.append("some tensors grow with the square of the batch, so larger batches need more than is shown")
+    return Estimate(
+        name=name,
+        source="build",
+        batch=batch,
+        weights=step.weights,
+        gradients=step.trainable,
+        slots=step.slots,
+        activations=max(moment.per_sample for moment in _moments(kept, shares, step)),
+        largest_output=max((shares[b].per_sample for b in linear if _COSTLY.search(b.op.type)), default=0),
+        moments=_fullest(_moments(buffers, shares, step)),
+        layers=_layers(buffers, shares, step),
+        replicas=step.replicas,
+        unknown=sum(b.output.shape is None and b.last > b.born and not is_backward(b.op) for b in buffers),
+        notes=tuple(notes),
+    )
+
+
+def _batch_sides(buffer: Buffer, step: Step) -> int:
+    """How many times the batch multiplies a tensor's size."""
+    shape = buffer.output.shape
+    if not shape or not buffer.size:
+        return 0
+    if not step.fixed_batch:
+        values = math.prod(shape)
+        return (values % step.traced_batch == 0) + (values % step.traced_batch**2 == 0)
+    # An ordinary batch divides many sizes by chance, those of weights and their gradients above all.
+    return int(shape[0] % step.traced_batch == 0 and buffer.size not in step.variables.values())
+
+
+def _share(buffer: Buffer, step: Step, batch: int) -> Moment:
+    sides = _batch_sides(buffer, step)
+    return (
+        Moment(0, buffer.size // step.traced_batch**sides * batch ** (sides - 1)) if sides else Moment(buffer.size, 0)
+    )
+
+
+def _is_kept(buffer: Buffer) -> bool:
+    """Whether even XLA keeps it for the backward pass."""
+    backward = [reader for reader in buffer.readers if is_backward(reader)]
+    return bool(backward) and any(_COSTLY.search(op.type) for op in (buffer.op, *backward))
+
+
+def _moments(buffers: Iterable[Buffer], shares: dict[Buffer, Moment], step: Step) -> list[Moment]:
+    fixed, per_sample = [0] * (len(step.ops) + 2), [0] * (len(step.ops) + 2)
+    for buffer in buffers:
+        for changes, size in zip((fixed, per_sample), shares[buffer], strict=True):
+            changes[buffer.born] += size
+            changes[buffer.last + 1] -= size
+    return list(map(Moment, accumulate(fixed), accumulate(per_sample)))
+
+
+def _fullest(moments: list[Moment]) -> tuple[Moment, ...]:
+    """Drops each moment that another exceeds at every batch."""
+    fullest: list[Moment] = []
+    for moment in sorted(moments, reverse=True):
+        if not fullest or moment.per_sample > fullest[-1].per_sample:
+            fullest.append(moment)
+    return tuple(fullest)
+
+
+def _layers(buffers: list[Buffer], shares: dict[Buffer, Moment], step: Step) -> tuple[Layer, ...]:
+    weights: Counter[str] = Counter()
+    activations: Counter[str] = Counter()
+    shapes: dict[str, tuple[int, ...]] = {}
+    names = set(step.layers)
+    for buffer in buffers:
+        if is_backward(buffer.op):
+            continue
+        if buffer.op.name in step.variables:
+            users = (op for op in buffer.readers if op.type not in ("Identity", "ReadVariableOp"))
+            user = next(users, None)
+            if user and not re.search("Apply|Assign", user.type) and (layer := _layer_of(user, names, step)):
+                weights[layer] += step.variables[buffer.op.name]
+        elif shares[buffer].per_sample and (layer := _layer_of(buffer.op, names, step)):
+            shapes[layer] = (buffer.output.shape or ())[1:]
+            if any(map(is_backward, buffer.readers)):
+                activations[layer] += shares[buffer].per_sample
+    return tuple(Layer(name, weights[name], activations[name], shapes.get(name)) for name in weights | activations)
+
+
+def _layer_of(op: Op, layers: set[str], step: Step) -> str | None:
+    *scopes, own = op.name.split("/")
+    if not layers:
+        return "/".join(scopes) or own
+    if step.numbered_scopes:
+        scopes = [re.sub(r"_\d+$", "", scope) for scope in scopes]
+    return next((scope for scope in reversed(scopes) if scope in layers), None)
