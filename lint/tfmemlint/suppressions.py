@@ -8,6 +8,7 @@ from tfmemlint.source.comments import Comments, comments_of
 from tfmemlint.source.config_files import format_of
 from tfmemlint.source.document import Document
 from tfmemlint.source.files import Files, SourceFile
+from tfmemlint.source.masks import readable
 
 _DIRECTIVE = re.compile(r"#[ \t]*tfmemlint:[ \t]*(ignore|ignore-file)[ \t]*\[([^][#]*)\]")
 
@@ -24,7 +25,8 @@ def is_suppressed(finding: Finding, files: Files) -> bool:
     found = comments_of(document, source.kind)
     start, end = finding.span.start, finding.span.end
     last = _open_line(found, max(start.line, end.line - (end.column == 1)))
-    first = start.line - _is_magic(document, start.line)
+    is_above = start.line > 1 and document.lines[start.line - 2].lstrip().startswith("#")
+    first = start.line - (is_above and _is_magic(document, start.line))
     return any(_names(found.by_line.get(line, ""), "ignore", finding.rule) for line in range(first, last + 1))
 
 
@@ -75,8 +77,6 @@ def _is_magic(document: Document, line: int) -> bool:
     """A magic takes the rest of its line as its argument, so its comment stands on the line above."""
     if document.cell is None or line > len(document.lines):
         return False
-    from tfmemlint.source.masks import readable
-
     masked = readable(document)
     return line in masked.environment or line in masked.commands
 

@@ -10,6 +10,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from tfmemlint.fix.passes import Change
+from tfmemlint.paths import git_root, is_within
 
 _PREFIX, _SUFFIX = ".tfmemlint-", ".tmp"
 
@@ -83,7 +84,7 @@ def _target(change: Change) -> str:
     """The file to replace. A link stays a link."""
     path = change.before.path
     mode, target = os.stat(path).st_mode, os.path.realpath(path)
-    if os.path.islink(path) and not Path(target).is_relative_to(_project(Path(path)).resolve()):
+    if os.path.islink(path) and not is_within(target, os.path.realpath(_project(os.path.dirname(path)))):
         raise _NotWritten(change, f"it is a link to {target}, outside the project")
     if not stat.S_ISREG(mode):
         raise _NotWritten(change, "it is not a regular file")
@@ -92,9 +93,8 @@ def _target(change: Change) -> str:
     return target
 
 
-def _project(link: Path) -> Path:
-    repository = next((folder for folder in link.parents if (folder / ".git").exists()), None)
-    return repository or (Path.cwd() if link.is_relative_to(Path.cwd()) else link.parent)
+def _project(folder: str) -> str:
+    return git_root(folder) or (os.getcwd() if is_within(folder, os.getcwd()) else folder)
 
 
 def _lock(cleanup: ExitStack, folders: Iterable[str]) -> None:

@@ -1,7 +1,7 @@
 """Reads files once per check, preferring text that is not on disk yet."""
 
-import io
 import os
+import stat
 import tokenize
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -13,6 +13,7 @@ from tfmemlint.source.kinds import kind_of
 from tfmemlint.source.notebook import Notebook, notebook_text
 
 MIB = 1024 * 1024
+HEAD_BYTES = 4096
 MAX_FILE_BYTES = 4 * MIB
 MAX_NOTEBOOK_BYTES = 128 * MIB  # outputs make notebooks large
 
@@ -27,7 +28,9 @@ class SourceFile:
     @classmethod
     def decode(cls, path: str, data: bytes) -> "SourceFile":
         try:
-            encoding, _ = tokenize.detect_encoding(io.BytesIO(data).readline)
+            # As in Python itself, a line may end in CR, and a coding line may be in the coding that it names.
+            head = iter(data[:HEAD_BYTES].decode(errors="replace").encode().splitlines(keepends=True))
+            encoding, _ = tokenize.detect_encoding(lambda: next(head, b""))
             return cls(path, data.decode(encoding), encoding)
         except UnicodeDecodeError as error:
             reason = f"can't be decoded: byte 0x{error.object[error.start]:02x} is not valid {error.encoding}"
@@ -102,9 +105,12 @@ class Files:
 def read_bytes(path: str) -> bytes:
     limit = MAX_NOTEBOOK_BYTES if kind_of(path) == "notebook" else MAX_FILE_BYTES
     try:
+        status = os.stat(path)
+        if not stat.S_ISREG(status.st_mode):
+            raise SourceError(path, "is not a regular file")
+        if status.st_size > limit:
+            raise SourceError(path, f"is larger than the limit of {limit // MIB} MiB")
         with open(path, "rb") as file:
-            if os.fstat(file.fileno()).st_size > limit:
-                raise SourceError(path, f"is larger than the limit of {limit // MIB} MiB")
             return file.read()
     except OSError as error:
         raise SourceError(path, f"can't be read: {error.strerror}") from error

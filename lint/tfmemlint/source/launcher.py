@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from tfmemlint.findings import Position, Span
+from tfmemlint.paths import folders_up
 from tfmemlint.source.document import Document
 from tfmemlint.source.files import Files, SourceFile
 from tfmemlint.source.launch import Allocation, Launch, Word
@@ -26,13 +27,10 @@ def read_launcher(source: SourceFile, root: str, files: Files, exists: Callable[
     """Code that can't be parsed makes values unknown. Only a script past a limit raises SourceError."""
     document, project = source.document(None), Project(root, exists)
     # Scripts are run from their own folder, or from one above it.
-    folders = [os.path.dirname(source.path)]
-    while (above := os.path.dirname(folders[-1])) != folders[-1] and project.holds(above):
-        folders.append(above)
+    own, *above = folders_up(os.path.dirname(source.path))
+    folders = own, *filter(project.holds, above)
     job = _job_options(document)
-    shell = Shell(
-        Script(document), project, tuple(folders), {}, job=job, read=lambda path: files.read(path).document(None)
-    )
+    shell = Shell(Script(document), project, folders, {}, job=job, read=lambda path: files.read(path).document(None))
     launches = [launch for launch, _ in shell.follow()]
     return Launcher(launches, shell.allocation, list(dict.fromkeys(shell.record.exports)))
 

@@ -9,7 +9,8 @@ STRING = "|".join(
 )
 COMMENT = r"#[^\n]*+"
 PROSE = re.compile(f"{STRING}|{COMMENT}")
-_STRUCTURE = re.compile(rf"{STRING}|{COMMENT}|\\\n|[][(){{}},:;\n]|\b(?:lambda|for|in|if)\b")
+_MARKS = re.compile(r"\\\n|[][(){},:;\n]|\b(?:lambda|for|in|if)\b")
+_PROSE_OR_MARKS = re.compile(f"{PROSE.pattern}|{_MARKS.pattern}")
 
 
 def skeleton(text: str) -> str:
@@ -17,13 +18,13 @@ def skeleton(text: str) -> str:
     return PROSE.sub(lambda found: ("#" if found[0][0] == "#" else '"') * len(found[0]), text)
 
 
-def outer_marks(text: str, start: int) -> Iterator[tuple[int, str]]:
+def outer_marks(text: str, start: int, *, raw: bool = False) -> Iterator[tuple[int, str]]:
     """The punctuation and clause keywords from `start` on that no further bracket encloses, with their offsets.
 
-    It stops after a closing bracket that was opened before `start`.
+    It stops after a closing bracket that was opened before `start`. The text is a skeleton, unless it is `raw`.
     """
     depth = 0
-    for found in _STRUCTURE.finditer(text, start):
+    for found in (_PROSE_OR_MARKS if raw else _MARKS).finditer(text, start):
         mark = found[0]
         if mark in "([{":
             depth += 1

@@ -51,7 +51,8 @@ def mask_magics(document: Document, text: str) -> Magics:
                 _record(magics, magic[3], document, line)
                 piece, end = text[start : magic.start(3)] + _stand_in(magic[3], bool(magic[2])), magic.end()
             else:
-                end = next((offset + 1 for offset, mark in outer_marks(text, start) if mark == "\n"), len(text))
+                marks = outer_marks(text, start, raw=True)
+                end = next((offset + 1 for offset, mark in marks if mark == "\n"), len(text))
                 piece = text[start:end]
         pieces.append(piece)
         start, line = end, line + piece.count("\n")

@@ -44,7 +44,7 @@ def readable(document: Document) -> Readable:
     if "\f" in code or ("\t" in code and _mixes_tabs(code)):
         text = _plain_indents(text, code)
         code = skeleton(text)
-    python2 = python2_masks(code)
+    python2 = python2_masks(code, text)
     text = _masked(text, [*python2, *later_keywords(code), *spaced_handlers(code)])
     tree = Parser(python_language()).parse(text.encode())
     return Readable(text, tree, bool(python2), magics.environment, magics.commands)

@@ -8,7 +8,7 @@ import keyword
 import re
 from collections.abc import Callable, Iterator
 
-from tfmemlint.source.lexing import blank, outer_marks
+from tfmemlint.source.lexing import PROSE, blank, outer_marks
 
 Masks = Iterator[tuple[int, str]]
 
@@ -16,6 +16,8 @@ Masks = Iterator[tuple[int, str]]
 DROPPED = "\f"
 _GAP = r"(?:[ \t]|\\\n)*+"
 _INFIX = r"(?:if|else|for|in|is|and|or|as|import|from|not\s+in)\b"
+_INTEGER = re.compile(r"[0-9](?<![\w.].)(?<![\d.][eE][-+].)(?:[xX][\da-fA-F]++|[oObB]?\d*+)(?:[lL](?!\w)|(?![\w.]))")
+_LATER_ESCAPE = r"\\(?:u(?![\da-fA-F]{4})|U(?!00(?:0[\da-fA-F]|10)[\da-fA-F]{4})|N(?!\{))"
 
 
 def _word(word: str, then: str = "") -> re.Pattern[str]:
@@ -56,7 +58,7 @@ def _backticks(code: str) -> Masks:
 
 
 def _numbers(code: str) -> Masks:
-    for found in re.finditer(r"[0-9](?<![\w.].)(?<![\d.][eE][-+].)(?:[xX][\da-fA-F]++|[oObB]?\d*+)[lL]?(?![\w.])", code):
+    for found in _INTEGER.finditer(code):
         digits = found[0].rstrip("lL")
         if re.fullmatch("0+[1-7][0-7]{0,99}", digits):
             digits = str(int(digits, 8))
@@ -74,6 +76,9 @@ def _spellings(code: str) -> Masks:
         for found in _word(word, r"(?:(?<=\.True)|(?<=\.False)|(?=(?:, *(?:True|False))?\)? *=(?!=)))").finditer(code):
             if _before(code, found.start()) in "\n;.(,":
                 yield found.end() - 1, "_"
+    for found in re.finditer(r"__builtin__ +import\b.*", code):
+        for name in re.finditer(r"\b(?:True|False|None)\b", found[0]):
+            yield found.start() + name.end() - 1, "_"
     for found in _word("nonlocal", rf"(?!{_GAP}(?!{_INFIX})\w)").finditer(code):
         yield found.end() - 1, "_"
 
@@ -128,6 +133,25 @@ def _mixed_strings(code: str) -> Masks:
                 yield found.start() + prefix.start(), "u" if found[0][prefix.end()] == '"' else " "
 
 
+def _byte_strings(code: str, text: str) -> Masks:
+    r"""Python 2's plain strings are bytes: they may hold "C:\Users", and b"é" is no different."""
+    if not re.search(_LATER_ESCAPE, text) and (
+        text.isascii() or not re.search(r'"(?:(?<=[bB]")|(?<=[bB][rR]"))', code)
+    ):
+        return
+    for found in PROSE.finditer(text):
+        start, prefix = found.start(), re.split(r"\W", code[max(found.start() - 3, 0) : found.start()])[-1].lower()
+        if found[0][0] == "#":
+            continue
+        widened = prefix in ("b", "br") and not found[0].isascii()
+        if widened:
+            yield start - len(prefix), "u" if prefix == "b" else DROPPED if _before(code, start - 2) == "\n" else " "
+        if prefix not in ("r", "b", "br", "rb", "u", "ur") or (widened and prefix == "b"):
+            for escape in re.finditer(rf"\\\\|({_LATER_ESCAPE})", found[0]):
+                if escape[1]:
+                    yield start + escape.start(), "/"
+
+
 def later_keywords(code: str) -> Masks:
     """`async` and `await` were plain names up to Python 3.6."""
     for found in _word("async", rf"(?!{_GAP}(?:def|for|with)\b)").finditer(code):
@@ -147,13 +171,14 @@ def spaced_handlers(code: str) -> Masks:
                 yield end, ":".ljust(colon + 1 - end)
 
 
-def python2_masks(code: str) -> list[tuple[int, str]]:
+def python2_masks(code: str, text: str) -> list[tuple[int, str]]:
     """The masks for syntax that only Python 2 has."""
     # An f-string rules Python 2 out, and may nest quotes in a way that the skeleton doesn't follow.
     if re.search(r'"(?:(?<=\bf")|(?<=\brf")|(?<=\bfr"))', code):
         return []
     masks: list[Callable[[str], Masks]] = [_statements, _backticks, _numbers, _spellings, _comma_clauses]
     found = [mask for find in (*masks, _tuple_parameters) for mask in find(code)]
+    found += _byte_strings(code, text)
     # These two are slow to search for, so they wait for a cheap sign of them.
     if found or re.search(r"in(?<= in) [^][(){}\n:,]*+,[^][(){}\n:]*+\]", code):
         found += _bare_tuples(code)

@@ -5,7 +5,6 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import cast
 
 from tree_sitter import Node
 
@@ -20,7 +19,7 @@ from tfmemlint.source.shell.flow import Flow
 from tfmemlint.source.shell.options import slurm_allocation, split_options
 from tfmemlint.source.shell.programs import Project, python_launch, settled
 from tfmemlint.source.shell.script import HOLE, Script
-from tfmemlint.source.shell.state import ARGUMENTS, Jump, State, Value, Variable, joined, made_of
+from tfmemlint.source.shell.state import ARGUMENTS, State, Value, Variable, joined, made_of
 from tfmemlint.source.shell.wrappers import ASSIGNMENT, MASK, Command, unwrap
 
 _SHELLS = {"bash", "sh", "zsh", "dash", "ksh"}
@@ -182,7 +181,7 @@ class Shell(Flow):
             case "test":
                 return made_of(values)
             case "break" | "continue" | "return" | "exit":
-                state.jump = cast(Jump, name)
+                state.jump = name
             case "wait" | "kill" | "pkill" | "killall" | "fg":
                 state.running = ()
             case "cd" | "pushd" | "popd":

@@ -12,7 +12,6 @@ from tfmemlint.source.shell.script import HOLE, Script
 from tfmemlint.source.shell.state import ARGUMENTS, State, Value, Variable, joined, made_of
 
 MAX_WORDS = 256
-MAX_WORD_LENGTH = 4096
 
 _DOLLARS = {"simple_expansion", "expansion", "command_substitution", "arithmetic_expansion", "process_substitution"}
 _BRACES = re.compile(r"\{(-?[0-9]{1,9})\.\.(-?[0-9]{1,9})(?:\.\.([1-9][0-9]{0,8}))?\}|\{([^{},]*+(?:,[^{},]*+)+)\}")
@@ -29,7 +28,7 @@ class Expander:
 
     def value(self, node: Node | None) -> Value:
         """One string, as on the right of an assignment."""
-        return _bounded(joined([joined(items, " ") for items, _ in self._pieces(node)])) if node else Value("")
+        return joined([joined(items, " ") for items, _ in self._pieces(node)]) if node else Value("")
 
     def fields(self, node: Node) -> list[Value]:
         """The words that one word of a command becomes."""
@@ -44,7 +43,7 @@ class Expander:
                         fields[-1].append(made_of([item])._replace(many=True))
                     elif text or quoting == "quoted":
                         fields[-1].append(item._replace(text=text))
-        words = [_bounded(joined(parts))._replace(many=any(part.many for part in parts)) for parts in fields if parts]
+        words = [joined(parts)._replace(many=any(part.many for part in parts)) for parts in fields if parts]
         if node.type in ("brace_expression", "concatenation") and _BRACES.search(self._bare_text(node)):
             words = [result for word in words for result in _braces(word)]
         return words if len(words) <= MAX_WORDS else [made_of(words)._replace(many=True)]
@@ -167,7 +166,7 @@ class Expander:
             return made_of([value, operand], _trimmed(value.text, sign, operand.text))
         spelled = self.script.between(rest[0].start_byte, rest[-1].parent.end_byte - 1) if rest[-1].parent else ""
         if value.known and (swap := re.fullmatch(r"(//?)([\w,:;. -]+)/?([\w,:;. -]*)", spelled)):
-            return value._replace(text=value.text.replace(swap[2], swap[3], -1 if swap[1] == "//" else 1))
+            return made_of([value], value.text.replace(swap[2], swap[3], -1 if swap[1] == "//" else 1))
         return made_of([value, operand])
 
     def _is_outside(self, name: str) -> bool:
@@ -266,7 +265,3 @@ def _braces(word: Value) -> list[Value]:
         width = 0 if found[4] else max(len(end) if re.match(r"-?0\d", end) else 0 for end in found.group(1, 2))
         pending += [text[: found.start()] + str(item).zfill(width) + text[found.end() :] for item in reversed(choices)]
     return done
-
-
-def _bounded(value: Value) -> Value:
-    return value if len(value.text) <= MAX_WORD_LENGTH else made_of([value])

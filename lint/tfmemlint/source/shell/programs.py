@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from tfmemlint.findings import Span
+from tfmemlint.paths import is_within
 from tfmemlint.source.launch import Launch, Word
 from tfmemlint.source.shell.script import HOLE
 from tfmemlint.source.shell.wrappers import Command
@@ -19,7 +20,7 @@ class Project:
     exists: Callable[[str], bool]
 
     def holds(self, path: str) -> bool:
-        return (path + os.sep).startswith(os.path.join(self.root, ""))
+        return is_within(path, self.root)
 
     def find(self, folder: str, name: str) -> str | None:
         """An unknown folder at the start of the name is taken for the working folder."""

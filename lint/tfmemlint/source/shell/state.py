@@ -10,6 +10,7 @@ from tfmemlint.source.shell.script import HOLE
 
 Jump = Literal["break", "continue", "return", "exit"]
 ARGUMENTS = "@"
+MAX_WORD_LENGTH = 4096
 
 
 class Value(NamedTuple):
@@ -32,7 +33,7 @@ class Value(NamedTuple):
 
 
 def made_of(parts: Iterable[Value], text: str = HOLE) -> Value:
-    parts = list(parts)
+    parts, text = list(parts), text if len(text) <= MAX_WORD_LENGTH else HOLE
     inherits = frozenset().union(*(part.inherits for part in parts))
     return Value(text, inherits, HOLE in text and any(part.varies for part in parts))
 
