@@ -3,7 +3,7 @@
 import os
 import sys
 from dataclasses import replace
-from typing import Annotated
+from typing import Annotated, get_args
 
 import typer
 
@@ -23,7 +23,7 @@ _FIXES, _FILES, _OUTPUT = "Fixes", "Files", "Output"
 
 
 def _flag(name: str, text: str, panel: str, *short: str) -> object:
-    return typer.Option(name, *short, help=text, rich_help_panel=panel)
+    return typer.Option(name, *short, metavar=" ", help=text, rich_help_panel=panel)
 
 
 def _file(text: str, panel: str) -> object:
@@ -39,7 +39,9 @@ def _rules(text: str) -> object:
 def command(
     paths: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[PATH]...", help="Files and folders, or - for standard input.", show_default="."),
+        typer.Argument(
+            metavar="PATH", help="Files and folders, or - for standard input. The working folder by default."
+        ),
     ] = None,
     fix: Annotated[bool, _flag("--fix", "Apply the safe fixes.", _FIXES)] = False,
     unsafe_fixes: Annotated[bool, _flag("--unsafe-fixes", "Include fixes that may change results.", _FIXES)] = False,
@@ -53,7 +55,9 @@ def command(
     force_exclude: Annotated[bool, _flag("--force-exclude", "Skip excluded paths even if named.", _FILES)] = False,
     stdin_filename: Annotated[str | None, _file("Read standard input, as if it were this file.", _FILES)] = None,
     no_cache: Annotated[bool, _flag("--no-cache", "Neither read nor write the cache.", _FILES, "-n")] = False,
-    output_format: Annotated[Format, typer.Option(help="How to print findings.", rich_help_panel=_OUTPUT)] = "full",
+    output_format: Annotated[
+        Format, typer.Option(metavar="FORMAT", help=f"One of {', '.join(get_args(Format))}.", rich_help_panel=_OUTPUT)
+    ] = "full",
     baseline: Annotated[str | None, _file("Hide the findings that this file records.", _OUTPUT)] = None,
     write_baseline: Annotated[str | None, _file("Record today's findings in this file.", _OUTPUT)] = None,
     exit_zero: Annotated[bool, _flag("--exit-zero", "Exit 0 even if findings remain.", _OUTPUT, "-e")] = False,

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from itertools import groupby
 from typing import NamedTuple
@@ -20,7 +20,7 @@ class Patterns:
     """pathspec translates each pattern. Joining them, and trying most on the name alone, keeps a large walk quick."""
 
     def __init__(self, lines: Iterable[str]) -> None:
-        self._runs = []
+        self._runs: list[tuple[bool, Callable[[str], object], Callable[[str], object]]] = []
         for ignores, group in groupby(_translated(lines), lambda pattern: pattern.ignores):
             run = list(group)
             by_name = _any_of(pattern.regex for pattern in run if not pattern.anchored)
@@ -41,7 +41,7 @@ class Patterns:
         if last == ".":
             return False
         names = [f"{name}/" for name in folders] + [f"{last}/" if os.path.isdir(path) else last]
-        return any(self.decide("".join(names[:depth]), name) for depth, name in enumerate(names))
+        return any(self.decide("".join(names[:depth]), name) for depth, name in enumerate(names) if name != "../")
 
 
 @lru_cache(maxsize=256)

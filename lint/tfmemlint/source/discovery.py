@@ -79,8 +79,9 @@ def named_files(request: "Request") -> list[Selection]:
 
 
 def is_excluded(root: Root, path: str) -> bool:
-    """Whether the settings or the defaults exclude the path, or a folder between it and its root."""
-    between = (above for above in folders_up(path) if above != root.path and is_within(above, root.path))
+    """Whether the settings or the defaults exclude the path, or a folder above it."""
+    top = os.getcwd() if is_within(root.path, os.getcwd()) else root.path  # a lone file's root may be in a virtualenv
+    between = (above for above in folders_up(path) if above != top and is_within(above, top))
     return from_settings(root.settings.exclude).cover(path, root.base) or any(
         os.path.basename(above) in SKIPPED_FOLDERS
         or any(os.path.exists(os.path.join(above, mark)) for mark in _ENVIRONMENT_MARKS)
