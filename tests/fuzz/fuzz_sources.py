@@ -3,6 +3,8 @@
 python tests/fuzz/fuzz_sources.py masks|notebooks|suppressions|launchers|configs -max_total_time=60
 """
 
+# ruff: noqa: SIM905
+
 import ast
 import json
 import sys
@@ -23,7 +25,7 @@ with atheris.instrument_imports(include=["tfmemlint"]):
     from tfmemlint.suppressions import ignore_edit, is_suppressed
 
 # Each input byte picks a token, since coverage can't guide the fuzzer through regular expressions and C parsers.
-COMMON = [*" \n\t\r\f\\#'\"()[]{},:;=.-+*`aé1", " ", " ", "\n", "\n", "  ", "\\\n", "\r\n", "x", "''"]
+COMMON = [*" \n\t\r\f\\#'\"()[]{},:;=.-+*`aé1", " ", " ", "\n", "\n", "  ", "\\\n", "\r\n", "x", "''", "|"]
 PYTHON = (
     "print |exec |raise |try:|except |lambda |def f|for | in |if |async|await|True|0777|10L|<>|>>|ur|b|f|'''|\\u|pass"
     "|%|!|?|%%time|%time |%env A|pip x|# tfmemlint: ignore[|'a'|[x for x in a]"
@@ -32,7 +34,7 @@ SHELL = (
     "python a.py |python -m |export |env |srun |mpirun |-n |-x |--gres=gpu|#SBATCH |&|&&|wait|cd |$|$x|${x|${x[|$((|))"
     "|$(|$@|$1|:-|%|/|..|x=|x=(|x+=|for x in 1 2; do |for ((|while |; do |; done|if |; then |; fi|case $x in |;;|esac"
     "|f() { |; }|f |[ | ]| -eq |seq |eval |bash -c |. run.sh|break|return|shift|local |let |<<E|E|>|0|++|!|@|\0"
-).split("|") + ["|", "||"]
+).split("|")
 CONFIG = "a: |- |&a |*a|<<: |!!int |!!binary |!!set |!|? |>|---|a = |b = |[a]|[[a]]|'''|%(a)s|2020-01-01|true".split(
     "|"
 )

@@ -94,6 +94,7 @@ def laughs(spell):
         ("a.json", "[" * 200 + "]" * 200, "limit of 100", 1),
         ("a.toml", "a = 1\na = 2\n", "not valid TOML", 2),
         ("a.toml", "a = " + "[" * 200 + "]" * 200, "limit of 100", 1),
+        ("a.ini", "[a]\nv9 = x\n" + "".join(f"v{n} = {f'%(v{n + 1})s' * 20}\n" for n in range(9)), "limit", 1),
         ("a.ini", "[a]\nb\n", "not valid INI", 2),
     ],
     ids=lambda value: str(value)[:20],

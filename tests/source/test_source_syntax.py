@@ -24,6 +24,7 @@ def document(text, cell=None):
         "def f(a, (b, c)=(1, 2)): return lambda (d, e): d",
         "x = [i for i in 1, 2]",
         "True = 1",
+        "print [f for f in lambda: 1, lambda a, b: 2]",
         "from __builtin__ import False",
         "x = 7L.real",
         r"x = 'C:\Users\N\u', '\\u'",

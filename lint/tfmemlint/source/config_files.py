@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -15,6 +16,7 @@ Format = Literal["yaml", "json", "toml", "ini"]
 
 MAX_NESTING = 100
 MAX_VALUES = 200_000
+MAX_INTERPOLATED = 10_000
 TOO_DEEP = f"nests deeper than the limit of {MAX_NESTING}"
 TOO_MANY = f"holds more than the limit of {MAX_VALUES:,} values"
 
@@ -131,7 +133,7 @@ def _load_ini(document: Document) -> ConfigValue:
     """Sections of strings, as a default ConfigParser gives them."""
     import configparser
 
-    parser = configparser.ConfigParser()
+    parser = configparser.ConfigParser(interpolation=None)
     try:
         parser.read_file(document.lines)
     except (configparser.Error, AttributeError) as error:
@@ -144,15 +146,29 @@ def _load_ini(document: Document) -> ConfigValue:
     referenced = {name.lower() for name in re.findall(r"%\((\w+)\)s", document.text)}
 
     def option(section: str, key: str) -> ConfigValue:
-        try:
-            value = parser.get(section, key)
-        except configparser.InterpolationError:
-            value = parser.get(section, key, raw=True)
+        value = _interpolated(document, parser[section], key)
         span = spans.get((section, key)) or spans.get((parser.default_section, key), whole)
         shared = key in referenced or section == parser.default_section or (section, key) not in spans
         return ConfigValue(value, span, literal=not shared and document.text_of(span) == value)
 
     return ConfigValue({name: ConfigValue({k: option(name, k) for k in parser[name]}, whole) for name in parser}, whole)
+
+
+def _interpolated(document: Document, section: Mapping[str, str], key: str) -> str:
+    """ConfigParser's own interpolation has no bound on the text that it makes."""
+    value, added = section[key], 0
+
+    def referent(found: re.Match[str]) -> str:
+        nonlocal added
+        if not found[1] or found[1] not in section:
+            return found[0]
+        if (added := added + len(section[found[1]]) + 1) > MAX_INTERPOLATED:
+            raise SourceError(document.path, f"expands `{key}` past the limit of {MAX_INTERPOLATED:,} characters")
+        return section[found[1]]
+
+    while value != (value := re.sub(r"%%|%\((\w+)\)s", referent, value)):
+        pass
+    return value.replace("%%", "%")
 
 
 def _ini_spans(document: Document) -> dict[tuple[str, str], Span]:

@@ -118,7 +118,10 @@ def _bare_tuples(code: str) -> Masks:
     for found in re.finditer(r"\[(?=[^][]*?(?:\[[^][]*+\][^][]*?)*?\bfor\b)", code):
         clause = ""
         for offset, mark in outer_marks(code, found.end()):
-            if mark in ("for", "if", "lambda") or (mark, clause) == ("in", "for"):
+            if (mark, clause) == ("lambda", "in"):
+                colon = next((at for at, other in outer_marks(code, offset) if other == ":"), offset)
+                yield offset, blank(code[offset : colon + 1])
+            elif mark in ("for", "if", "lambda") or (mark, clause) == ("in", "for"):
                 clause = mark
             elif (mark, clause) == (",", "in"):
                 yield offset, " " if re.compile(r"[\s#]*+(?:\]|if\b|for\b)").match(code, offset + 1) else "|"
