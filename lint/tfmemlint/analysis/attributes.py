@@ -4,7 +4,7 @@ from abc import ABC
 from collections.abc import Callable
 
 from tfmemlint.analysis.conditions import choose, may_be_absent, present
-from tfmemlint.analysis.definitions import Bound, Class, Function, Instance, Module, Native, Super
+from tfmemlint.analysis.definitions import Bound, Class, Function, Instance, Module, Native, Super, Wrapped
 from tfmemlint.analysis.items import ItemAccess
 from tfmemlint.analysis.methods import is_text_method, method_of
 from tfmemlint.analysis.values import (
@@ -102,6 +102,10 @@ class AttributeAccess(ItemAccess, ABC):
         return None
 
     def _bind(self, value: Value, owner: Value, site: Site) -> Value:
+        if isinstance(value, Wrapped) and isinstance(owner, Instance):
+            if value not in owner.parts:
+                owner.parts[value] = Wrapped(value.kind, value.event, self._bind(value.function, owner, site))
+            return owner.parts[value]
         if not isinstance(value, Function) or value.binds == "nothing":
             return value
         if value.binds == "class":
@@ -131,6 +135,16 @@ class AttributeAccess(ItemAccess, ABC):
             case _:
                 self.record_store(site, owner, name, value)
                 self.escape(value)
+
+    def unseen_member(self, owner: Value, pattern: str) -> Value:
+        """An attribute whose name is computed. Any that the name could be may now be used."""
+        if isinstance(owner, Module):
+            self.load(owner)
+            prefix = pattern.partition("\0")[0]
+            self.escape(*(value for name, value in owner.scope.cells.items() if str(name).startswith(prefix)))
+        else:
+            self.escape(owner)
+        return Unknown("its name is computed", (owner,))
 
     def has_attribute(self, owner: Value, name: str) -> Value:
         if isinstance(owner, Choice):

@@ -21,11 +21,13 @@ class Binding(NamedTuple):
 
 
 class Scope:
-    __slots__ = ("cells", "history", "module", "outer", "parent")
+    __slots__ = ("annotated", "cells", "cls", "history", "module", "outer", "parent")
 
     def __init__(self, module: "Module", parent: "Scope | None" = None) -> None:
         self.module, self.parent = module, parent
         self.cells = Cells()
+        self.cls: Class | None = None  # whose body this is
+        self.annotated: list[str] = []
         self.history: list[Binding] = []
         self.outer: dict[str, Scope] = {}  # where `global` and `nonlocal` names live
 
@@ -50,7 +52,7 @@ class Deferred(Value):
 class Module(Value):
     """A file of the project, or a folder without `__init__.py`."""
 
-    __slots__ = ("is_main", "outline", "path", "scope", "stars", "started")
+    __slots__ = ("divides_like_python2", "is_main", "outline", "path", "scope", "stars", "started", "unseen")
 
     def __init__(self, path: str, is_main: bool = False) -> None:
         self.path, self.is_main = path, is_main
@@ -58,26 +60,20 @@ class Module(Value):
         self.scope.cells.born = 0  # it may first be loaded inside a branch, and outlives it
         self.stars: list[Value] = []
         self.outline: Outline | None = None
-        self.started = False
+        self.started = self.divides_like_python2 = False
+        self.unseen: dict[str, Value] = {}
 
 
 class Function(Value):
-    __slots__ = ("_node", "attrs", "binds", "defaults", "fragment", "name", "owner", "scope")
+    __slots__ = ("attrs", "binds", "defaults", "fragment", "manages", "name", "node", "owner", "scope")
 
-    def __init__(
-        self, name: str, fragment: Fragment, scope: Scope, node: cst.FunctionDef | cst.Lambda | None = None
-    ) -> None:
-        self.name, self.fragment, self.scope, self._node = name, fragment, scope, node
+    def __init__(self, name: str, fragment: Fragment, scope: Scope, node: cst.FunctionDef | cst.Lambda) -> None:
+        self.name, self.fragment, self.scope, self.node = name, fragment, scope, node
+        self.manages = False  # it is a @contextmanager
         self.owner: Class | None = None
         self.binds = "instance"  # or "class", "nothing", "property": what reading it from an instance does
         self.defaults: dict[str, Value] = {}
         self.attrs = Cells()
-
-    @property
-    def node(self) -> cst.FunctionDef | cst.Lambda:
-        if self._node is None:
-            self._node = cst.ensure_type(self.fragment.statements[0], cst.FunctionDef)
-        return self._node
 
     @property
     def site(self) -> Site:
@@ -93,14 +89,19 @@ class Function(Value):
 
 
 class Class(Value):
-    __slots__ = ("bases", "fields", "name", "order", "scope")
+    __slots__ = ("bases", "name", "order", "scope")
 
     def __init__(self, name: str, bases: list[Value], scope: Scope) -> None:
         self.name, self.bases, self.scope = name, bases, scope
-        self.fields: list[str] = []  # annotated names, which a dataclass takes as arguments
         inherited = [each for base in bases for each in (base.order if isinstance(base, Class) else [base])]
         # Keeping the last of each repeat gives Python's order for the usual diamonds.
         self.order: list[Value] = [self, *reversed(dict.fromkeys(reversed(inherited)))]
+
+    @property
+    def fields(self) -> list[str]:
+        """The annotated names, which a dataclass takes as arguments."""
+        classes = (cls for cls in reversed(self.order) if isinstance(cls, Class))
+        return list(dict.fromkeys(name for cls in classes for name in cls.scope.annotated))
 
 
 class Instance(Obj):
@@ -114,6 +115,16 @@ class Instance(Obj):
 
     def __repr__(self) -> str:
         return f"<{self.cls.name}>"
+
+
+class Wrapped(Obj):
+    """A function inside `tf.function` or `tf.make_template`."""
+
+    __slots__ = ("function",)
+
+    def __init__(self, kind: str, event: "Call | None", function: Value) -> None:
+        super().__init__(kind, event)
+        self.function = function
 
 
 class Bound(Value):

@@ -71,6 +71,14 @@ def format_text(pattern: str, names: tuple[str, ...], *values: Any) -> str:
     return _narrow(pattern).format(*values[:split], **dict(zip(names, values[split:], strict=True)))
 
 
+def format_piece(value: Any, spec: str) -> str:
+    return format_text(f"{{:{spec}}}", (), value)
+
+
+def concatenate(*pieces: Any) -> str:
+    return join_text("", pieces)
+
+
 def join_text(separator: str, parts: Any) -> str:
     return separator.join(str(part) if isinstance(part, Hole) else part for part in parts)
 
@@ -86,8 +94,16 @@ def classic_divide(left: Any, right: Any) -> Any:
     return left // right if isinstance(left, int) and isinstance(right, int) else left / right
 
 
-def ceiling_divide(left: Any, right: Any) -> Any:
-    return -(-left // right)
+def range_length(start: Any, stop: Any, step: Any) -> int:
+    return len(range(int(start), int(stop), int(step)))
+
+
+def slice_length(length: int, cut: slice) -> int:
+    return len(range(length)[cut])
+
+
+def to_text(value: Any) -> str:
+    return str(value)
 
 
 def both(left: Any, right: Any) -> Any:

@@ -29,6 +29,8 @@ class Trace:
         self.escapes: list[Value] = []  # handed to code that we can't see
         self.imported: set[str] = set()  # the outside modules, as spelled
         self.unbound: set[str] = set()  # names that a fragment reads and never defines
+        self.assertions: list[Value] = []
+        self.constants: dict[str, Value] = {}  # results that are the same for every call of one name
         self.silences: list[tuple[Site, str]] = []
         self.unset: set[str] = set()  # settings that would let a rule judge more
         self.answers: dict[Callable[..., Any], Any] = {}

@@ -111,6 +111,12 @@ class Seq(Value):
         self.type, self.site = type, site
 
     @property
+    def key(self) -> int:
+        items = self.items
+        flat = not items.open and not any(isinstance(value, Seq) for value in items.values)
+        return hash(tuple(value.key for value in items.values)) if flat else id(self)
+
+    @property
     def items(self) -> Items:
         items = self.cells["items"]
         assert isinstance(items, Items)
@@ -147,6 +153,10 @@ class Slice(Value):
 
     def __init__(self, start: Value, stop: Value, step: Value = NONE) -> None:
         self.start, self.stop, self.step = start, stop, step
+
+    @property
+    def key(self) -> int:
+        return hash((slice, self.start.key, self.stop.key, self.step.key))
 
 
 class Stream(Value):

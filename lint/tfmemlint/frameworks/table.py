@@ -65,6 +65,9 @@ class Table:
             self._found[name] = row
         return self._found[name]
 
+    def lists(self, name: str) -> bool:
+        return name in self._rows
+
     def method_name(self, kind: str, method: str) -> str:
         """Named after the kind that has the method, so that a variable's `eval` is `tensor.eval`."""
         while f"{kind}.{method}" not in self._rows and kind in self._inherits:

@@ -36,6 +36,10 @@ class Piece:
     word: Word | None = None
 
     @property
+    def text(self) -> str:
+        return self.fragment.text + "".join(member.text for member in self.members)
+
+    @property
     def decorated(self) -> bool:
         return self.fragment.text.lstrip().startswith("@")
 
@@ -69,9 +73,8 @@ class Outline:
         extents = _libcst_extents(document) if root.has_error else _extents(root.named_children)
         pieces = [_piece(document, lines, extent) for extent in extents]
         for line, (name, word) in masked.environment.items():
-            pieces.append(Piece("environment", Fragment(document, [" "] * line, line, line, None), name, word=word))
-        for line, command in masked.commands.items():
-            pieces.append(Piece("command", Fragment(document, [" "] * line, line, line, None), command))
+            pieces.append(Piece("environment", _magic(document, line), name, word=word))
+        pieces += [Piece("command", _magic(document, line), command) for line, command in masked.commands.items()]
         self.pieces += sorted(pieces, key=lambda piece: piece.fragment.first)
 
     def functions(self) -> Iterator[tuple[Piece | None, Piece]]:
@@ -80,6 +83,11 @@ class Outline:
             if piece.kind == "function":
                 yield None, piece
             yield from ((piece, member) for member in piece.members if member.kind == "function")
+
+
+def _magic(document: Document, line: int) -> Fragment:
+    """A name as long as the line, so that the magic has a node to stand for it."""
+    return Fragment(document, ["_" * len(document.lines[line - 1])] * line, line, line, None)
 
 
 def _extents(nodes: Iterable[Node]) -> list[_Extent]:

@@ -1,0 +1,152 @@
+"""The shapes of NumPy arrays, worked out from how each was made."""
+
+import math
+from collections.abc import Sequence
+
+from tfmemlint.analysis.events import Call
+from tfmemlint.analysis.symbols import add, compute, literal, range_length, slice_length
+from tfmemlint.analysis.values import ONE, ZERO, Const, Obj, Opaque, Seq, Slice, Unknown, Value, is_none
+
+Shape = tuple[Value, ...]
+
+_SIZE_POSITIONS = {"randint": 2, "integers": 2, "normal": 2, "uniform": 2, "choice": 1}
+_SAME_SHAPE = {"array", "asarray", "zeros_like", "ones_like", "empty_like", "astype", "copy", "float32", "float64"}
+_SAME_SHAPE |= {"sin", "cos", "abs", "exp", "tanh", "clip"}
+
+
+def length_of(value: Opaque) -> Value:
+    """The same value each time, so that two uses of an unknown length are seen to be equal."""
+    if "length" not in value.parts:
+        shape = shape_of(value)
+        value.parts["length"] = shape[0] if shape else Unknown("its length is unknown", parent=value, member="__len__")
+    return value.parts["length"]
+
+
+def shape_of(value: Value) -> Shape | None:
+    if isinstance(value, Seq):
+        return _of_sequence(value)
+    if not isinstance(value, Opaque):
+        return () if isinstance(literal(value), int | float) else None
+    if "dimensions" not in value.parts:
+        value.parts["dimensions"] = Unknown()
+        if (shape := _derive(value)) is not None:
+            value.parts["dimensions"] = Seq(shape, tuple)
+    known = value.parts["dimensions"]
+    return known.items.values if isinstance(known, Seq) else None
+
+
+def _of_sequence(sequence: Seq) -> Shape | None:
+    items = sequence.items
+    length = items.loop.count if items.loop else None if items.open else Const(len(items.values))
+    first = items.values[0] if items.values else None
+    inner = shape_of(first) if first and first is not sequence else None
+    return (length or Unknown(), *inner) if inner is not None else None
+
+
+def _derive(value: Opaque) -> Shape | None:
+    if isinstance(value, Obj) and value.kind == "array":
+        if value.event:
+            return _of_call(value.event)
+        assert isinstance(value.member, Seq)  # the two sides of an operator
+        sides = [shape_of(side) for side in value.member.items.values]
+        scalar = [side is not None or not isinstance(o, Opaque) for side, o in zip(sides, value.member.items.values, strict=True)]
+        return _broadcast([side or () for side in sides]) if all(scalar) and any(sides) else None
+    if isinstance(value, Unknown) and value.parent and isinstance(value.member, Value):
+        shape = shape_of(value.parent) if isinstance(value.parent, Opaque) else None
+        return _indexed(shape, value.member) if shape else None
+    return None
+
+
+def _broadcast(shapes: Sequence[Shape]) -> Shape:
+    longest = max(shapes, key=len)
+    columns = ([shape[-axis] for shape in shapes if len(shape) >= axis] for axis in range(len(longest), 0, -1))
+    return tuple(next((size for size in column if literal(size) != 1), ONE) for column in columns)
+
+
+def _indexed(shape: Shape, key: Value) -> Shape | None:
+    keys = key.items.values if isinstance(key, Seq) and key.type is tuple else (key,)
+    result: list[Value] = []
+    rest = list(shape)
+    for part in keys:
+        if is_none(part):
+            result.append(ONE)
+        elif not rest:
+            return None
+        elif isinstance(part, Slice):
+            size = rest.pop(0)
+            whole = all(map(is_none, (part.start, part.stop, part.step)))
+            result.append(size if whole else compute(slice_length, size, part))
+        elif isinstance(part, Opaque | Seq) and (isinstance(part, Obj | Seq) or part.event or part.parent):
+            if (indices := shape_of(part)) is None:
+                return None
+            result += indices
+            rest.pop(0)
+        else:
+            rest.pop(0)
+    return (*result, *rest)
+
+
+def _dimensions(value: Value | None) -> Shape | None:
+    if isinstance(value, Seq):
+        return None if value.items.open else value.items.values
+    if value is None or is_none(value):
+        return None
+    return None if isinstance(value, Unknown) and value.member == "shape" else (value,)
+
+
+def _of_call(call: Call) -> Shape | None:
+    name = call.name.rpartition(".")[2]
+    args = (call.receiver, *call.args) if call.name.startswith("array.") and call.receiver else call.args
+    if call.spread:
+        return None
+    if name in ("zeros", "ones", "empty", "full", "ndarray"):
+        return _dimensions(call.argument("shape", 0))
+    if name in ("rand", "randn"):
+        return args
+    if call.name.startswith("np.random.") and name != "permutation":
+        return _dimensions(call.argument("size", _SIZE_POSITIONS.get(name, 0)))
+    if name == "linspace":
+        return (call.argument("num", 2) or Const(50),)
+    if not args:
+        return None
+    if name in ("eye", "identity"):
+        return args[0], args[1] if len(args) > 1 else args[0]
+    if name == "arange":
+        start, stop, step = (ZERO, args[0], ONE) if len(args) == 1 else (*args, ONE)[:3]
+        return (compute(range_length, start, stop, step),)
+    if name == "permutation" and not isinstance(args[0], Obj):
+        return (args[0],)
+    if name == "reshape":
+        return _reshaped(shape_of(args[0]), _dimensions(args[1]) if len(args) == 2 else args[1:])
+    if name in ("concatenate", "vstack") and isinstance(args[0], Seq) and not literal(call.argument("axis", 1)):
+        return _concatenated(args[0])
+    if (shape := shape_of(args[0])) is None:
+        return None
+    if name == "to_categorical":
+        return shape[0] if shape else ONE, call.argument("num_classes", 1) or Unknown()
+    if name == "expand_dims" and isinstance(axis := literal(call.argument("axis", 1)), int):
+        axis %= len(shape) + 1
+        return (*shape[:axis], ONE, *shape[axis:])
+    same = name in _SAME_SHAPE or name == "permutation" or (name == "stack" and not literal(call.argument("axis", 1)))
+    return shape if same else None
+
+
+def _concatenated(arrays: Seq) -> Shape | None:
+    shapes = [shape for shape in map(shape_of, arrays.items.values) if shape]
+    if arrays.items.open or not shapes or len(shapes) < len(arrays.items.values):
+        return None
+    rows = shapes[0][0]
+    for shape in shapes[1:]:
+        rows = compute(add, rows, shape[0])
+    return rows, *shapes[0][1:]
+
+
+def _remaining(old: Sequence[int], new: Sequence[int]) -> int:
+    return math.prod(old) // -math.prod(new)
+
+
+def _reshaped(old: Shape | None, new: Shape | None) -> Shape | None:
+    if not new:
+        return None
+    rest = compute(_remaining, Seq(old), Seq(new)) if old else Unknown()
+    return tuple(rest if literal(size) == -1 else size for size in new)

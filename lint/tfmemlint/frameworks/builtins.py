@@ -1,0 +1,323 @@
+"""Python's built-in functions, and the pure parts of its standard library."""
+
+import math
+import os
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from tfmemlint.analysis.attributes import attributes_of
+from tfmemlint.analysis.conditions import choose
+from tfmemlint.analysis.definitions import Bound, Class, Function, Instance, Native, Scope, Super
+from tfmemlint.analysis.events import Call
+from tfmemlint.analysis.exits import STAYS, Exit
+from tfmemlint.analysis.functions import FUNCTION, SELF, is_code
+from tfmemlint.analysis.methods import update
+from tfmemlint.analysis.symbols import add, compute, literal, multiply, range_length, template, to_text
+from tfmemlint.analysis.values import (
+    FALSE,
+    NONE,
+    ONE,
+    TRUE,
+    ZERO,
+    Choice,
+    Const,
+    Dict,
+    Expr,
+    External,
+    Items,
+    Obj,
+    Opaque,
+    Seq,
+    Slice,
+    Stream,
+    Unknown,
+    Value,
+)
+from tfmemlint.frameworks.handlers import handles
+
+if TYPE_CHECKING:
+    from tfmemlint.analysis.interpreter import Interpreter
+
+
+def _join_path(*parts: Any) -> str:
+    return os.path.join(*map(str, parts))
+
+
+_PURE: dict[str, Callable[..., Any]] = {
+    **{f"builtins.{fn.__name__}": fn for fn in (int, float, bool, abs, round, min, max, divmod)},
+    **{f"math.{fn.__name__}": fn for fn in (math.ceil, math.floor, math.sqrt, math.log, math.log2, math.prod)},
+    **{"np.ceil": math.ceil, "np.floor": math.floor, "np.prod": math.prod, "np.int": int, "builtins.long": int},
+}
+_PURE_TEXT: dict[str, Callable[..., Any]] = {
+    **dict.fromkeys(("builtins.str", "builtins.unicode", "builtins.repr", "os.fspath"), to_text),
+    **{"os.path.join": _join_path, "os.path.dirname": os.path.dirname, "os.path.basename": os.path.basename},
+    **dict.fromkeys(("os.path.abspath", "os.path.realpath", "os.path.normpath"), os.path.normpath),
+}
+
+
+@handles(*_PURE, *_PURE_TEXT, quiet=True)
+def _pure(machine: "Interpreter", call: Call) -> Value | None:
+    if call.keywords or not call.args:
+        machine.escape(*filter(is_code, call.inputs))
+        return None
+    return compute(_PURE.get(call.name) or _PURE_TEXT[call.name], *call.args, textual=call.name in _PURE_TEXT)
+
+
+@handles("builtins.print", "builtins.type", "builtins.id", "builtins.format", "builtins.dir", quiet=True)
+def _uninteresting(machine: "Interpreter", call: Call) -> Value | None:
+    return call.args[0].cls if call.name.endswith("type") and call.args and isinstance(call.args[0], Instance) else None
+
+
+@handles("builtins.len", quiet=True)
+def _len(machine: "Interpreter", call: Call) -> Value | None:
+    return machine.length(call.args[0], call.site) if call.args else None
+
+
+@handles("builtins.sum", quiet=True)
+def _sum(machine: "Interpreter", call: Call) -> Value | None:
+    if not call.args or not isinstance(call.args[0], Seq) or call.args[0].items.open:
+        return None
+    total = call.argument("start", 1) or ZERO
+    for value in call.args[0].items.values:
+        total = machine.binary("Add", total, value, call.site)
+    return total
+
+
+@handles("builtins.range", "builtins.xrange", "tqdm.trange", quiet=True)
+def _range(machine: "Interpreter", call: Call) -> Value | None:
+    if not 1 <= len(call.args) <= 3 or call.spread:
+        return None
+    if len(call.args) == 1:
+        count = call.args[0]
+        return Stream(ZERO if isinstance(known := literal(count), int) and known < 0 else count, lambda number: number)
+    start, stop, step = (*call.args, ONE)[:3]
+    count = stop if literal(start) == 0 and step is ONE else compute(range_length, start, stop, step)
+    return Stream(count, lambda number: compute(add, start, number if step is ONE else compute(multiply, number, step)))
+
+
+@handles("builtins.enumerate", quiet=True)
+def _enumerate(machine: "Interpreter", call: Call) -> Value | None:
+    if not call.args:
+        return None
+    source, start = machine.stream(call.args[0], call.site), call.argument("start", 1)
+
+    def at(number: Value) -> Value:
+        return Seq((compute(add, start, number) if start else number, source.at(number)), tuple)
+
+    return Stream(source.count, at, (source,), source.index)
+
+
+@handles("builtins.zip", quiet=True)
+def _zip(machine: "Interpreter", call: Call) -> Value | None:
+    if call.spread or not call.args:
+        return None
+    sources = [machine.stream(argument, call.site) for argument in call.args]
+    counts = [source.count for source in sources if source.count and not isinstance(source.count, Unknown)]
+    known = all(isinstance(count, Const) for count in counts)
+    count = (min(counts, key=literal) if known else counts[0]) if counts else sources[0].count
+    index = next((source.index for source in sources if source.index), None)
+    return Stream(count, lambda number: Seq([source.at(number) for source in sources], tuple), tuple(sources), index)
+
+
+@handles("builtins.map", quiet=True)
+def _map(machine: "Interpreter", call: Call) -> Value | None:
+    if len(call.args) != 2:
+        machine.escape(*call.inputs)
+        return None
+    return _listed(machine, call, call.args[1], lambda item: machine.call(call.args[0], call.site, (item,)))
+
+
+def _listed(machine: "Interpreter", call: Call, iterable: Value, convert: Callable[[Value], Value]) -> Seq:
+    result = Seq(())
+
+    def body(item: Value) -> Exit:
+        machine.extend(result, Items((convert(item),)))
+        return STAYS
+
+    machine.for_loop(call.site, iterable, body)
+    return result
+
+
+@handles("builtins.list", "builtins.tuple", quiet=True)
+def _sequence(machine: "Interpreter", call: Call) -> Value | None:
+    kind = tuple if call.name.endswith("tuple") else list
+    source = call.args[0] if call.args else Seq(())
+    if isinstance(source, Seq | Dict):
+        return Seq(machine.elements(source, call.site), kind)
+    if isinstance(source, Stream):
+        items = machine.elements(source, call.site)
+        return Seq(items, kind) if not items.open else _listed(machine, call, source, lambda item: item)
+    return source if isinstance(source, Expr | Choice) or (isinstance(source, Obj) and source.kind == "devices") else None
+
+
+@handles("builtins.sorted", "builtins.reversed", "builtins.set", "builtins.frozenset", "builtins.filter", quiet=True)
+def _reordered(machine: "Interpreter", call: Call) -> Value | None:
+    if not call.args:
+        return Seq(())
+    items = machine.elements(call.args[-1], call.site)
+    if call.name.endswith("reversed") and not items.open:
+        return Seq(reversed(items.values))
+    return Seq(Items(items.values, open=True)) if isinstance(call.args[-1], Seq) else None
+
+
+@handles("builtins.iter", "tqdm.tqdm", "typing.cast", quiet=True)
+def _same(machine: "Interpreter", call: Call) -> Value | None:
+    return call.args[-1 if call.name == "typing.cast" else 0] if call.args else None
+
+
+@handles("builtins.next")
+def _next(machine: "Interpreter", call: Call) -> Value | None:
+    source = call.args[0] if call.args else NONE
+    if method := machine.own_method(source, "__next__"):
+        return machine.call(method, call.site)
+    return source.items.values[-1] if isinstance(source, Seq) and source.items.open and source.items.values else None
+
+
+@handles("builtins.dict", "collections.OrderedDict", "easydict.EasyDict", "ml_collections.ConfigDict", quiet=True)
+def _dict(machine: "Interpreter", call: Call) -> Value | None:
+    update(machine, mapping := Dict(), call)
+    return mapping
+
+
+@handles("argparse.Namespace", "types.SimpleNamespace", "tf.contrib.training.HParams", quiet=True)
+def _namespace(machine: "Interpreter", call: Call) -> Value | None:
+    namespace = Obj("namespace")
+    namespace.attrs.update(call.keywords)
+    return namespace
+
+
+@handles("collections.namedtuple", quiet=True)
+def _named_tuple(machine: "Interpreter", call: Call) -> Value | None:
+    fields = literal(call.argument("field_names", 1))
+    if not isinstance(fields, str | list | tuple):
+        return None
+    scope = Scope(machine.context.scope.module)
+    scope.annotated = fields.replace(",", " ").split() if isinstance(fields, str) else list(fields)
+    return Class(str(literal(call.args[0] if call.args else None)), [], scope)
+
+
+@handles("builtins.slice", quiet=True)
+def _slice(machine: "Interpreter", call: Call) -> Value | None:
+    return Slice(NONE, call.args[0]) if len(call.args) == 1 else Slice(*call.args) if 1 < len(call.args) < 4 else None
+
+
+@handles("copy.copy", "copy.deepcopy", quiet=True)
+def _copy(machine: "Interpreter", call: Call) -> Value | None:
+    source = call.args[0] if call.args else NONE
+    if isinstance(source, Dict):
+        return Dict(source.cells.items())
+    if isinstance(source, Seq):
+        return Seq(source.items, source.type)
+    machine.escape(source)
+    return source if isinstance(source, Const | Expr) else None
+
+
+@handles("builtins.getattr", quiet=True)
+def _getattr(machine: "Interpreter", call: Call) -> Value | None:
+    if len(call.args) < 2 or not isinstance(name := literal(call.args[1]), str):
+        return machine.unseen_member(call.args[0], template(call.args[1]).text) if len(call.args) > 1 else None
+    value = machine.attribute(call.args[0], name, call.site)
+    return Unknown(sources=(value, call.args[2])) if len(call.args) > 2 and isinstance(value, Unknown) and value.member else value
+
+
+@handles("builtins.setattr", quiet=True)
+def _setattr(machine: "Interpreter", call: Call) -> Value | None:
+    if len(call.args) != 3:
+        return None
+    owner, name, value = call.args
+    if isinstance(literal(name), str):
+        machine.set_attribute(owner, literal(name), value, call.site)
+        return NONE
+    machine.escape(owner, value)
+    if isinstance(owner, Opaque):
+        for key, old in list(owner.attrs.items()):
+            if not isinstance(old, Obj):
+                machine.write(owner.attrs, key, choose(Unknown(), old, Unknown(sources=(value,))))
+    return NONE
+
+
+@handles("builtins.hasattr", quiet=True)
+def _hasattr(machine: "Interpreter", call: Call) -> Value | None:
+    return machine.has_attribute(call.args[0], str(literal(call.args[1]))) if len(call.args) == 2 else None
+
+
+@handles("builtins.vars", quiet=True)
+def _vars(machine: "Interpreter", call: Call) -> Value | None:
+    return attributes_of(call.args[0]) if call.args and isinstance(call.args[0], Opaque) else _locals(machine, call)
+
+
+@handles("builtins.locals", "builtins.globals", "builtins.eval", quiet=True)
+def _locals(machine: "Interpreter", call: Call) -> Value | None:
+    scope = machine.context.scope
+    machine.escape(*(scope.module.scope if call.name.endswith("globals") else scope).cells.values())
+    return None
+
+
+@handles("builtins.callable", quiet=True)
+def _callable(machine: "Interpreter", call: Call) -> Value | None:
+    value = call.args[0] if call.args else Unknown()
+    return TRUE if isinstance(value, Function | Bound | Class) else FALSE if isinstance(value, Const | Seq | Dict) else None
+
+
+@handles("builtins.isinstance", quiet=True)
+def _isinstance(machine: "Interpreter", call: Call) -> Value | None:
+    if len(call.args) != 2:
+        return None
+    value, kinds = call.args[0], call.args[1].items.values if isinstance(call.args[1], Seq) else call.args[1:]
+    if isinstance(value, Instance):
+        if any(kind in value.cls.order for kind in kinds):
+            return TRUE
+        return FALSE if all(isinstance(kind, Class) for kind in kinds) else None
+    actual = type(value.value) if isinstance(value, Const) else value.type if isinstance(value, Seq) else dict
+    if isinstance(value, Obj) and value.kind in ("tensor", "variable", "session", "config"):
+        actual = object
+    elif not isinstance(value, Const | Seq | Dict):
+        return None
+    names = [kind.name if isinstance(kind, External) else "builtins." if isinstance(kind, Class) else "" for kind in kinds]
+    if any(f"builtins.{base.__name__}" in names for base in actual.__mro__):
+        return TRUE
+    return FALSE if all(name in _TYPES or name == "builtins." for name in names) else None
+
+
+_TYPES = {f"builtins.{kind.__name__}" for kind in (int, float, bool, str, list, tuple, dict)}
+
+
+@handles("builtins.super", quiet=True)
+def _super(machine: "Interpreter", call: Call) -> Value | None:
+    if len(call.args) == 2 and isinstance(call.args[0], Class):
+        return Super(call.args[0], call.args[1])
+    for scope in machine.context.scope.chain():
+        if isinstance(function := scope.cells.get(FUNCTION), Function) and function.owner:
+            return Super(function.owner, scope.cells[SELF])
+    return None
+
+
+_BINDINGS = {
+    "builtins.staticmethod": "nothing",
+    "builtins.classmethod": "class",
+    **dict.fromkeys(("builtins.property", "functools.cached_property", "abc.abstractproperty"), "property"),
+}
+
+
+@handles(*_BINDINGS, "contextlib.contextmanager", "abc.abstractmethod", "slim.add_arg_scope", quiet=True)
+def _marks_function(machine: "Interpreter", call: Call) -> Value | None:
+    function = call.args[0] if call.args else None
+    if isinstance(function, Function):
+        function.binds = _BINDINGS.get(call.name, function.binds)
+        function.manages |= call.name == "contextlib.contextmanager"
+    return function
+
+
+@handles("functools.wraps", "functools.lru_cache", "dataclasses.dataclass", "functools.cache", quiet=True)
+def _transparent_decorator(machine: "Interpreter", call: Call) -> Value | None:
+    if call.args and is_code(call.args[0]) and call.name != "functools.wraps":
+        return call.args[0]
+    return Native(lambda applied: applied.args[0] if applied.args else NONE)
+
+
+@handles("functools.partial", quiet=True)
+def _partial(machine: "Interpreter", call: Call) -> Value | None:
+    if not call.args or call.spread:
+        machine.escape(*call.inputs)
+        return None
+    return Bound(call.args[0], call.args[1:], call.keywords)

@@ -1,0 +1,82 @@
+"""Values that a program reads from the project's YAML, JSON, TOML and INI files."""
+
+import os
+from typing import TYPE_CHECKING
+
+from tfmemlint.analysis.events import Call
+from tfmemlint.analysis.symbols import assumed, compute, literal
+from tfmemlint.analysis.values import Const, Dict, Flag, Obj, Opaque, Seq, Unknown, Value
+from tfmemlint.errors import SourceError
+from tfmemlint.frameworks.environment import working_folder
+from tfmemlint.frameworks.handlers import handles
+from tfmemlint.source.launch import Word
+
+if TYPE_CHECKING:
+    from tfmemlint.analysis.interpreter import Interpreter
+    from tfmemlint.source.config_files import ConfigValue
+
+
+@handles(
+    *("json.load", "json.loads", "toml.load", "toml.loads", "tomllib.load", "tomllib.loads", "tomli.load"),
+    *("yaml.load", "yaml.safe_load", "yaml.full_load", "omegaconf.OmegaConf.load"),
+)
+def _load(machine: "Interpreter", call: Call) -> Value | None:
+    return _read(machine, call.args[0]) if call.args else None
+
+
+def _read(machine: "Interpreter", source: Value) -> Value | None:
+    while isinstance(source, Opaque) and source.event and not isinstance(source, Flag):
+        if source.event.name == "builtins.open":
+            source = source.event.argument("file") or Unknown()
+        elif source.event.name == "file.read" and source.event.receiver:
+            source = source.event.receiver
+        else:
+            return None
+    if not isinstance(name := assumed(source), str):
+        return None
+    folders = working_folder(machine), machine.project.root
+    paths = (os.path.normpath(os.path.join(folder, name)) for folder in folders)
+    path = next(filter(machine.project.exists, paths), None)
+    if path is None:
+        return None
+    try:
+        content = machine.project.config(path)
+    except SourceError as error:
+        machine.project.notes.append(error)
+        return None
+    return _value(content, overridable=literal(source) is None, name=os.path.basename(path))
+
+
+def _value(content: "ConfigValue", overridable: bool, name: str) -> Value:
+    """Where a flag names the file, each of its values is only a default."""
+    held = content.value
+    if isinstance(held, dict):
+        return Dict((key, _value(item, overridable, str(key))) for key, item in held.items())
+    if isinstance(held, list):
+        return Seq(_value(item, overridable, name) for item in held)
+    if not isinstance(held, str | int | float | None):
+        return Unknown()
+    value = Const(held, Word(str(held), content.span, content.literal))
+    return Flag(name, value, None) if overridable else value
+
+
+@handles("configparser.ConfigParser", "configparser.RawConfigParser", "configparser.SafeConfigParser")
+def _ini_parser(machine: "Interpreter", call: Call) -> Value | None:
+    return Obj("ini", call)
+
+
+@handles("ini.read")
+def _read_ini(machine: "Interpreter", call: Call) -> Value | None:
+    sections = _read(machine, call.args[0]) if call.args else None
+    if isinstance(sections, Dict) and isinstance(call.receiver, Obj):
+        for name, section in sections.cells.items():
+            machine.write(call.receiver.attrs, name, section)
+    return None
+
+
+@handles("ini.get", "ini.getint", "ini.getfloat")
+def _ini_value(machine: "Interpreter", call: Call) -> Value | None:
+    if len(call.args) != 2 or not call.receiver:
+        return None
+    value = machine.item(machine.item(call.receiver, call.args[0], call.site), call.args[1], call.site)
+    return compute({"getint": int, "getfloat": float}.get(call.method, str), value)

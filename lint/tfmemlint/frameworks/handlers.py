@@ -1,0 +1,31 @@
+"""The register of calls and names whose meaning needs code, since a table can't say it."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from tfmemlint.analysis.events import Call
+from tfmemlint.analysis.values import Value
+
+if TYPE_CHECKING:
+    from tfmemlint.analysis.interpreter import Interpreter
+
+# It returns the call's result, or None for the one that the table gives.
+Handler = Callable[["Interpreter", Call], Value | None]
+Maker = Callable[["Interpreter"], Value]
+
+HANDLERS: dict[str, Handler] = {}
+QUIET: set[str] = set()  # calls that are of no interest to rules, and stay out of the trace
+SINGLETONS: dict[str, Maker] = {}  # such as `os.environ`: made once for each trace
+
+
+def handles(*names: str, quiet: bool = False) -> Callable[[Handler], Handler]:
+    def register(handler: Handler) -> Handler:
+        HANDLERS.update(dict.fromkeys(names, handler))
+        QUIET.update(names if quiet else ())
+        return handler
+
+    return register
+
+
+def singleton(name: str) -> Callable[[Maker], Maker]:
+    return lambda maker: SINGLETONS.setdefault(name, maker)

@@ -1,0 +1,90 @@
+"""TensorFlow and Keras calls that run the program's own code."""
+
+from typing import TYPE_CHECKING
+
+from tfmemlint.analysis.definitions import Bound, Function, Instance, Native, Wrapped
+from tfmemlint.analysis.events import Call
+from tfmemlint.analysis.functions import is_code
+from tfmemlint.analysis.values import TRUE, Obj, Unknown, Value
+from tfmemlint.frameworks.concurrency import apply
+from tfmemlint.frameworks.handlers import handles
+
+if TYPE_CHECKING:
+    from tfmemlint.analysis.interpreter import Interpreter
+
+
+@handles("tf.function", "tf.make_template")
+def _wrap(machine: "Interpreter", call: Call) -> Value | None:
+    """Calling the result is a call named `traced.__call__` or `template.__call__`, whose receiver is the wrapper."""
+    is_template = call.name == "tf.make_template"
+    function = call.argument("func_", 1) if is_template else call.argument("func", 0)
+    if function is None:
+        return Native(lambda applied: machine.call(call.callee, call.site, applied.args, call.keywords))
+    return Wrapped("template" if is_template else "traced", call, function)
+
+
+@handles("traced.__call__", "template.__call__")
+def _call_wrapped(machine: "Interpreter", call: Call) -> Value | None:
+    if not isinstance(call.receiver, Wrapped):
+        return None
+    with machine.under(call):
+        return machine.call(call.receiver.function, call.site, call.args, call.keywords, call.spread)
+
+
+@handles("strategy.run", "strategy.experimental_run_v2")
+def _run_on_replicas(machine: "Interpreter", call: Call) -> Value | None:
+    with machine.under(call):
+        return apply(machine, call, call.argument("fn") or Unknown(), call.argument("args"), call.argument("kwargs"))
+
+
+@handles("strategy.distribute_datasets_from_function", "strategy.experimental_distribute_datasets_from_function")
+def _datasets_from_function(machine: "Interpreter", call: Call) -> Value | None:
+    call.keywords["*results"] = machine.call_back(call.argument("dataset_fn", 0), call, Obj("input_context", call))
+    return Obj("dataset", call)
+
+
+@handles("layer.__call__", "model.__call__")
+def _call_layer(machine: "Interpreter", call: Call) -> Value | None:
+    return _run_layer(machine, call, call.args, call.keywords)
+
+
+def _run_layer(machine: "Interpreter", call: Call, args: tuple[Value, ...], keywords: dict[str, Value]) -> Value | None:
+    layer = call.receiver
+    if not isinstance(layer, Instance) or not (forward := machine.own_method(layer, "call")):
+        return None
+    with machine.under(call):
+        if "built" not in layer.parts and (build := machine.own_method(layer, "build")):
+            layer.parts["built"] = TRUE
+            machine.call(build, call.site, (Unknown(parent=args[0] if args else None, member="shape"),))
+        return machine.call(forward, call.site, args, keywords, call.spread)
+
+
+@handles("model.fit", "model.train_on_batch", "model.evaluate", "model.predict", "model.predict_on_batch")
+def _run_model(machine: "Interpreter", call: Call) -> Value | None:
+    """A subclassed model's `call` gets a tensor whose event is this call."""
+    machine.escape(*(value for name, value in call.keywords.items() if name == "callbacks" or is_code(value)))
+    if isinstance(call.receiver, Instance):
+        batch = Obj("tensor", call)
+        if output := _run_layer(machine, call, (batch,), {}):
+            call.keywords["*results"] = output
+    return None
+
+
+@handles("estimator.train", "estimator.fit", "estimator.evaluate", "estimator.predict", "tf.estimator.train_and_evaluate")
+def _run_estimator(machine: "Interpreter", call: Call) -> Value | None:
+    machine.escape(*filter(is_code, call.inputs))
+    estimator = call.receiver or call.argument("estimator", 0)
+    made = estimator.event if isinstance(estimator, Obj) else None
+    model_function = made and made.argument("model_fn")
+    if made and isinstance(model_function, Function | Bound) and isinstance(estimator, Obj) and "built" not in estimator.parts:
+        estimator.parts["built"] = TRUE
+        keywords = {"params": params} if (params := made.argument("params")) else {}
+        with machine.under(call):
+            machine.call(model_function, call.site, (), keywords, spread=True)
+    return None
+
+
+@handles("hvd.local_rank", "hvd.rank", "hvd.size", "hvd.local_size")
+def _rank(machine: "Interpreter", call: Call) -> Value | None:
+    """One value for all calls, so that two tests of the rank agree."""
+    return machine.trace.constants.setdefault(call.name, Unknown("it differs between workers", event=call))
