@@ -14,9 +14,9 @@ import subprocess
 import sys
 from pathlib import Path
 
+from tfmemlint.memory.hardware import MIB
 from tfmemlint.memory.traced.launch import Target, trace_step
 from tfmemlint.memory.traced.walk import estimate_of
-from tfmemlint.memory.hardware import MIB
 
 HERE = Path(__file__).parent
 MEASURED = HERE / "measured.json"

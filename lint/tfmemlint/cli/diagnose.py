@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from tfmemlint.cli import options, streams
 from tfmemlint.errors import UsageError
 
 
@@ -16,6 +17,10 @@ def command(
         typer.Argument(metavar="[PATH]...", help="The program's source, for the line and the related findings."),
     ] = None,
     output_format: Annotated[Literal["full", "json"], typer.Option(help="How to print the diagnosis.")] = "full",
+    gpu_memory: options.GpuMemory = None,
+    gpu: options.Gpu = None,
+    gpus: options.Gpus = None,
+    config: options.Config = None,
 ) -> None:
     """Explain an out-of-memory log: what failed to allocate, under which limit, and the likely cause."""
     from rich.console import Console
@@ -29,21 +34,21 @@ def command(
     except OSError as error:
         raise UsageError(f"{log}: can't be read: {error.strerror}") from error
     except NoMemoryError as error:
-        print(json.dumps(NO_DIAGNOSIS | {"reason": str(error)}, indent=2) if output_format == "json" else error)
+        said = json.dumps(NO_DIAGNOSIS | {"reason": str(error)}, indent=2) if output_format == "json" else error
+        streams.out(f"{said}\n")
         raise typer.Exit(1) from error
 
     if paths:
         from tfmemlint.check import check
-
         from tfmemlint.diagnose.source import with_source
         from tfmemlint.request import Request
 
-        report = check(Request(paths))
+        report = check(Request(paths, options.overrides(gpu_memory=gpu_memory, gpu=gpu, gpus=gpus), config))
         for failure in report.failures:
-            print(f"warning: {failure}", file=sys.stderr)
+            streams.error(failure)
         diagnosis = with_source(diagnosis, report)
 
     if output_format == "json":
-        print(json.dumps(diagnosis_json(diagnosis), indent=2))
+        streams.out(json.dumps(diagnosis_json(diagnosis), indent=2) + "\n")
     else:
         print_diagnosis(diagnosis, Console())

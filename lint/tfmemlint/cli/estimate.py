@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from tfmemlint.cli import options, streams
 from tfmemlint.errors import UsageError
 
 if TYPE_CHECKING:
@@ -22,10 +23,10 @@ def command(
         typer.Option(metavar="MODULE:FUNCTION", help="Run this function, and trace the model or graph it returns."),
     ] = None,
     batch_size: Annotated[int | None, typer.Option(min=1, help="The batch on each GPU.")] = None,
-    gpu_memory: Annotated[str | None, typer.Option(metavar="SIZE", help="One GPU's memory, such as 16GiB.")] = None,
-    gpu: Annotated[str | None, typer.Option(metavar="NAME", help="The GPU's name, such as T4.")] = None,
-    gpus: Annotated[int | None, typer.Option(min=1, help="How many GPUs the machine has.")] = None,
-    config: Annotated[str | None, typer.Option(metavar="FILE", help="The settings file to use.")] = None,
+    gpu_memory: options.GpuMemory = None,
+    gpu: options.Gpu = None,
+    gpus: options.Gpus = None,
+    config: options.Config = None,
     output_format: Annotated[Literal["full", "json"], typer.Option(help="How to print the estimate.")] = "full",
     python: Annotated[
         str | None, typer.Option(metavar="PATH", help="The training environment's Python.", rich_help_panel=_BUILD)
@@ -43,8 +44,7 @@ def command(
     """Show how much GPU memory training needs, and which batch sizes fit."""
     from tfmemlint.settings.roots import Roots
 
-    given = {"gpu-memory": gpu_memory, "gpu": gpu, "gpus": gpus}
-    roots = Roots({key: value for key, value in given.items() if value is not None}, config)
+    roots = Roots(options.overrides(gpu_memory=gpu_memory, gpu=gpu, gpus=gpus), config)
     if build is None:
         raise UsageError("name the function that builds the model: --build module:function")
 
@@ -70,6 +70,6 @@ def _show(estimate: "Estimate", budget: int | None, output_format: str) -> None:
     from tfmemlint.report.estimate import estimate_json, print_estimate
 
     if output_format == "json":
-        print(json.dumps(estimate_json(estimate, budget), indent=2))
+        streams.out(json.dumps(estimate_json(estimate, budget), indent=2) + "\n")
     else:
         print_estimate(estimate, budget, Console())

@@ -11,6 +11,7 @@ from tfmemlint.diagnose.failure import Stage, Tensor
 from tfmemlint.findings import Finding
 from tfmemlint.memory.hardware import format_size
 from tfmemlint.paths import shown
+from tfmemlint.report.text import printable
 
 _ROLES = {"activation": "an activation", "weight": "a weight", "data": "data", None: "a tensor"}
 _STAGES: dict[Stage, str] = {
@@ -71,7 +72,7 @@ def print_diagnosis(diagnosis: Diagnosis, console: Console) -> None:
 
     def row(label: str, value: str | None, style: str = "") -> None:
         if value:
-            table.add_row(label, Text(value, style))
+            table.add_row(label, Text("\n".join(map(printable, value.split("\n"))), style))
 
     row("Tensor" if failure.tensor else "Largest part", _tensor(failure.tensor or failure.largest, diagnosis.samples))
     row("Op", failure.op.name or failure.op.type)

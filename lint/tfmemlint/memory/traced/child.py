@@ -19,6 +19,7 @@ from typing import Any
 TRACED_BATCH = 1009
 INPUT_OPS = ("Placeholder", "IteratorGetNext", "IteratorGetNextSync")
 VARIABLE_OPS = ("VariableV2", "Variable", "VarHandleOp")
+NO_MEMORY = [[0], 0]
 ASSUMED_ADAM = "no optimizer was set up, so Adam is assumed"
 
 tf: Any = None
@@ -254,7 +255,7 @@ def describe(op: Any, variables: dict[str, int], elsewhere: bool = False, origin
         "type": op.type,
         "inputs": [[tensor.op.name, tensor.value_index] for tensor in original.inputs],
         "outputs": [
-            output(tensor) if not elsewhere and original.name not in variables else [[0], 0] for tensor in op.outputs
+            output(tensor) if not elsewhere and original.name not in variables else NO_MEMORY for tensor in op.outputs
         ],
         "attributes": None if stateful else hash(settings),
     }
@@ -264,27 +265,41 @@ def output(tensor: Any) -> list[Any]:
     """Its shape, or None if that is unknown, and the bytes of one value."""
     shape, dtype = tensor.shape, tensor.dtype
     if dtype == tf.variant and tensor.op.type in ("While", "StatelessWhile"):
-        # A loop keeps a list of each pass's values for its gradient.
-        passes, element = tf.get_static_value(tensor.op.inputs[1]), handle_of(tensor)
-        if element and passes is not None and passes > 0:
-            shape, dtype = tf.TensorShape([int(passes)]).concatenate(element[0]), element[1]
-    if dtype in (tf.resource, tf.string) or (dtype == tf.variant and not tensor.op.type.endswith(("While", "Call"))):
-        return [[0], 0]
+        return list_of_loop(tensor)
+    if dtype in (tf.resource, tf.string) or (dtype == tf.variant and not tensor.op.type.endswith("Call")):
+        return NO_MEMORY
     return [shape.as_list() if shape.is_fully_defined() and dtype != tf.variant else None, dtype.size]
 
 
-def handle_of(tensor: Any) -> tuple[Any, Any] | None:
-    """The shape and type of what a variable's or a list's handle stands for."""
-    variables = importlib.import_module("tensorflow.python.ops.resource_variable_ops")
-    data = variables.get_resource_handle_data(tensor) if tensor.dtype in (tf.resource, tf.variant) else None
-    if not data or not data.shape_and_type:
-        return None
-    return tf.TensorShape(data.shape_and_type[0].shape), tf.as_dtype(data.shape_and_type[0].dtype)
+def list_of_loop(tensor: Any) -> list[Any]:
+    """A loop keeps one tensor of each pass in a list: its result, or what the gradient will need."""
+    loops = importlib.import_module("tensorflow.python.ops.while_v2")
+    cached = ["_body_graph"][: loops._get_graph.__code__.co_argcount - 2]  # older releases lack this argument
+    body = loops._get_graph(tensor.op, "body", *cached)
+    stored = [stored_item(result) for result in body.outputs]
+    item = stored[tensor.value_index]
+    if item is None or item.op.type == "ReadVariableOp" or any(item is other for other in stored[: tensor.value_index]):
+        return NO_MEMORY
+    sequences = [source.op.inputs[0] for source in tensor.op.inputs if source.op.type == "TensorListFromTensor"]
+    passes = sequences[0].shape[0] if sequences else tf.get_static_value(tensor.op.inputs[1])
+    shape, value_bytes = output(item)
+    return [[int(passes), *shape] if shape is not None and passes is not None and passes > 0 else None, value_bytes]
+
+
+def stored_item(result: Any) -> Any:
+    op = without_identity(result).op
+    return without_identity(op.inputs[-1]) if op.type in ("TensorListPushBack", "TensorListSetItem") else None
+
+
+def without_identity(tensor: Any) -> Any:
+    return without_identity(tensor.op.inputs[0]) if tensor.op.type == "Identity" else tensor
 
 
 def handle_bytes(tensor: Any) -> int:
-    handle = handle_of(tensor)
-    return size_of(*handle) if handle else 0
+    """The size of the variable that a tensor stands for."""
+    variables = importlib.import_module("tensorflow.python.ops.resource_variable_ops")
+    data = variables.get_resource_handle_data(tensor) if tensor.dtype == tf.resource else None
+    return size_of(data.shape_and_type[0].shape, data.shape_and_type[0].dtype) if data and data.shape_and_type else 0
 
 
 def variable_bytes(variable: Any) -> int:

@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Iterable
 from itertools import accumulate
 
+from tfmemlint.memory.estimate import Estimate, Layer, Moment
 from tfmemlint.memory.traced.buffers import Buffer, buffers_of, is_backward
 from tfmemlint.memory.traced.step import Op, Step
-from tfmemlint.memory.estimate import Estimate, Layer, Moment
 
 # XLA fuses cheap ops and computes them again. It keeps what these read and write.
 _COSTLY = re.compile(r"Conv[23]D|DepthwiseConv|MatMul|Einsum|FusedBatchNorm|MaxPool")
