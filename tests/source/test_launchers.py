@@ -266,3 +266,8 @@ def test_a_line_with_unknown_pieces():
     launch = found[0][0]
     assert (launch.environment[MASK].text, texts(launch), launch.span) == (None, [None, "2"], SPAN)
     assert not launch.arguments[1].literal
+
+
+def test_a_word_over_two_lines_is_not_literal():
+    [launch] = launches("python a.py 'a\r\nb'")
+    assert [(word.text, word.literal) for word in launch.arguments] == [("a\nb", False)]

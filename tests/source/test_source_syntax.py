@@ -125,3 +125,9 @@ def test_every_kind_of_file_is_judged(name, good, bad):
     require_valid(SourceFile(name, good))
     with pytest.raises(SourceError):
         require_valid(SourceFile(name, bad))
+
+
+def test_a_variable_set_over_two_lines_is_unknown():
+    cell = document("%env A 0, \\\n1", 1)
+    name, word = readable(cell).environment[1]
+    assert (name, word.text, word.literal, cell.text_of(word.span)) == ("A", None, False, "0, \\")

@@ -69,9 +69,9 @@ def _stand_in(magic: str, assigned: bool) -> str:
 def _record(magics: Magics, magic: str, document: Document, line: int) -> None:
     if magic.startswith("!"):
         magics.commands[line] = magic.lstrip("!").replace("\\\n", " ")
-    elif variable := _SET_VARIABLE.match(magic):
-        column = len(document.lines[line - 1]) - len(magic) + 1
+    elif variable := _SET_VARIABLE.match(first := magic.partition("\n")[0]):
+        column = len(document.lines[line - 1]) - len(first) + 1
         start, end = (Position(line, column + offset) for offset in variable.span(2))
-        known = not re.search(r"[${]", variable[2])
+        known = first == magic and not re.search(r"[${]", variable[2])
         word = Word(variable[2] if known else None, Span(document.path, document.cell, start, end), literal=known)
         magics.environment[line] = variable[1], word

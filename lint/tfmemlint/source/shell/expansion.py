@@ -15,7 +15,7 @@ MAX_WORDS = 256
 
 _DOLLARS = {"simple_expansion", "expansion", "command_substitution", "arithmetic_expansion", "process_substitution"}
 _BRACES = re.compile(r"\{(-?[0-9]{1,9})\.\.(-?[0-9]{1,9})(?:\.\.([1-9][0-9]{0,8}))?\}|\{([^{},]*+(?:,[^{},]*+)+)\}")
-_PLAIN = re.compile(r"""[^\s'"\\$`*?{~]*|"[^"\\$`]*"|'[^']*'""")
+_PLAIN = re.compile(r"""[^\s'"\\$`*?{~]*|"[^"\\$`\n]*"|'[^'\n]*'""")
 _CHANGING = Value(varies=True)
 
 
