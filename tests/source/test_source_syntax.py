@@ -131,3 +131,7 @@ def test_a_variable_set_over_two_lines_is_unknown():
     cell = document("%env A 0, \\\n1", 1)
     name, word = readable(cell).environment[1]
     assert (name, word.text, word.literal, cell.text_of(word.span)) == ("A", None, False, "0, \\")
+
+
+def test_a_form_feed_after_a_backslash_is_no_indent():
+    assert readable(document("a \\\n\f")).text == "a \\\n "
