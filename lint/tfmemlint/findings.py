@@ -69,6 +69,7 @@ class Finding:
     related: tuple[Label, ...] = ()
     fix: Fix | None = None
     note: str = ""  # such as the command that would apply a withheld fix
+    withheld: Fix | None = None  # a fix that edits files that were not named; an editor may still offer it
 
     @property
     def spans(self) -> tuple[Span, ...]:

@@ -80,6 +80,11 @@ class Function(Value):
         return Site(self.fragment, self.node)
 
     @property
+    def is_outlined(self) -> bool:
+        """It is a top-level function or a method, and so has a fragment to itself."""
+        return self.node is self.fragment.statements[0]
+
+    @property
     def text(self) -> str:
         """Its code; for a nested function, that of the definition that holds it."""
         return self.fragment.text

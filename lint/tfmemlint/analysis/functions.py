@@ -91,7 +91,8 @@ class Functions(Statements, ABC):
             self.escape(*bound, *call.inputs)
             return Unknown("the call is recursive", event=call)
         node = function.node
-        self.project.reached.add((function.fragment.document.path, function.fragment.document.cell, function.fragment.first))
+        if function.is_outlined:
+            self.trace.entered[function.fragment] = None
         scope = Scope(function.scope.module, function.scope)
         outer, fragment = self.context, self.fragment
         self.context, self.fragment = outer._replace(scope=scope, stack=(*stack, call)), function.fragment

@@ -61,6 +61,7 @@ class Interpreter(Calls):
     def run(self, module: Module) -> None:
         module.started = True
         outline = module.outline = self.project.outline(module.path)
+        self.trace.loaded.append(module.path)
         module.divides_like_python2 = outline.python2
         if outline.broken_cells:
             self.trace.closed = False

@@ -9,7 +9,7 @@ from tfmemlint.analysis.definitions import Bound, Class, Deferred, Function, Ins
 from tfmemlint.analysis.events import Call, Event, Store
 from tfmemlint.analysis.values import Choice, Dict, Expr, Obj, Opaque, Seq, Stream, Unknown, Value
 from tfmemlint.frameworks.api import Tag
-from tfmemlint.source.fragment import Site
+from tfmemlint.source.fragment import Fragment, Site
 from tfmemlint.source.launch import Launch
 
 if TYPE_CHECKING:
@@ -27,6 +27,10 @@ class Trace:
         self.events: list[Event] = []
         self.closed = kind != "open"  # all that the program does was walked, so "this never happens" can be known
         self.escapes: list[Value] = []  # handed to code that we can't see
+        self.uncalled: list[tuple[Value, Scope]] = []  # functions that someone may yet call, with their scope
+        self.cut_short = False  # by the limit on steps
+        self.entered: dict[Fragment, None] = {}  # the functions that were walked
+        self.loaded: list[str] = []  # the project's modules whose top level was walked
         self.imported: set[str] = set()  # the outside modules, as spelled
         self.unbound: set[str] = set()  # names that a fragment reads and never defines
         self.assertions: list[Value] = []
@@ -86,7 +90,7 @@ class Trace:
     @cached_property
     def _escaped(self) -> set[Value]:
         reached: set[Value] = set()
-        pending: list[tuple[Value, Scope | None]] = [(value, None) for value in self.escapes]
+        pending: list[tuple[Value, Scope | None]] = [*self.uncalled, *((value, None) for value in self.escapes)]
         while pending:
             value, scope = pending.pop()
             if value in reached:

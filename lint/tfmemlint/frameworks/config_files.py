@@ -13,7 +13,9 @@ from tfmemlint.source.launch import Word
 
 if TYPE_CHECKING:
     from tfmemlint.analysis.interpreter import Interpreter
-    from tfmemlint.source.config_files import ConfigValue
+    from tfmemlint.source.config_files import ConfigValue, Format
+
+_FORMATS: dict[str, "Format"] = {"json": "json", "yaml": "yaml", "omegaconf": "yaml"}
 
 
 @handles(
@@ -21,10 +23,10 @@ if TYPE_CHECKING:
     *("yaml.load", "yaml.safe_load", "yaml.full_load", "omegaconf.OmegaConf.load"),
 )
 def _load(machine: "Interpreter", call: Call) -> Value | None:
-    return _read(machine, call.args[0]) if call.args else None
+    return _read(machine, call.args[0], _FORMATS.get(call.name.partition(".")[0], "toml")) if call.args else None
 
 
-def _read(machine: "Interpreter", source: Value) -> Value | None:
+def _read(machine: "Interpreter", source: Value, format: "Format") -> Value | None:
     while isinstance(source, Opaque) and source.event and not isinstance(source, Flag):
         if source.event.name == "builtins.open":
             source = source.event.argument("file") or Unknown()
@@ -40,7 +42,7 @@ def _read(machine: "Interpreter", source: Value) -> Value | None:
     if path is None:
         return None
     try:
-        content = machine.project.config(path)
+        content = machine.project.config(path, format)
     except SourceError as error:
         machine.project.notes.append(error)
         return None
@@ -67,7 +69,7 @@ def _ini_parser(machine: "Interpreter", call: Call) -> Value | None:
 
 @handles("ini.read")
 def _read_ini(machine: "Interpreter", call: Call) -> Value | None:
-    sections = _read(machine, call.args[0]) if call.args else None
+    sections = _read(machine, call.args[0], "ini") if call.args else None
     if isinstance(sections, Dict) and isinstance(call.receiver, Obj):
         for name, section in sections.cells.items():
             machine.write(call.receiver.attrs, name, section)

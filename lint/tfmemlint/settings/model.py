@@ -74,6 +74,11 @@ class Settings(Table):
         """Every name that may be selected, ignored or suppressed."""
         return *builtin_names(), SYNTAX_ERROR
 
+    @property
+    def declared_words(self) -> tuple[str, ...]:
+        """The last parts of the names of declared calls: code that holds none of them can't make such a call."""
+        return ()
+
     def selects(self, rule: str) -> bool:
         """Whether a rule is on, before `per-file-ignores`. Only its own name turns `syntax-error` off."""
         if rule in self.ignore:

@@ -1,6 +1,7 @@
 """Whole lines of a document, which libcst parses on first use, and places within them."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple, TypeVar
 from weakref import WeakValueDictionary
@@ -12,6 +13,7 @@ from tree_sitter import Node
 from tfmemlint.errors import SourceError
 from tfmemlint.findings import Position, Span
 from tfmemlint.source.document import Document
+from tfmemlint.source.lexing import skeleton
 from tfmemlint.source.limits import refuse_too_deep
 from tfmemlint.source.syntax import parse_whole
 
@@ -101,6 +103,15 @@ class Site(NamedTuple):
     def span(self) -> Span:
         """Without the node's own brackets."""
         return self.fragment.span(self.node)
+
+    @property
+    def heading(self) -> Span:
+        """What a finding underlines: for a block, only its first line."""
+        span = self.span
+        if not isinstance(self.node, cst.BaseCompoundStatement):
+            return span
+        line = self.document.lines[span.start.line - 1]
+        return replace(span, end=Position(span.start.line, len(skeleton(line).rstrip(" \t#")) + 1))
 
     @property
     def text(self) -> str:

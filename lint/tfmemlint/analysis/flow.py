@@ -1,0 +1,102 @@
+"""Where values come from, and under which names the program holds them."""
+
+from collections.abc import Callable, Iterable, Iterator
+
+from tfmemlint.analysis.definitions import Binding, Instance, Manager
+from tfmemlint.analysis.events import Call, Event
+from tfmemlint.analysis.trace import Trace
+from tfmemlint.analysis.values import (
+    Choice,
+    Const,
+    Dict,
+    Expr,
+    Flag,
+    Obj,
+    Opaque,
+    Seq,
+    Slice,
+    Stream,
+    Unknown,
+    Value,
+)
+
+
+def parts(value: Value) -> Iterable[Value]:
+    """What a value is directly made from."""
+    match value:
+        case Const() | Expr():
+            return value.inputs
+        case Seq():
+            return value.items.values
+        case Choice():
+            return value.then, value.otherwise
+        case Flag():
+            return (value.default,) if value.default else ()
+        case Instance():
+            return ()
+        case Opaque():
+            held = (value.parent, value.member, *(value.sources if isinstance(value, Unknown) else ()))
+            return *(part for part in held if isinstance(part, Value)), *(value.event.inputs if value.event else ())
+        case Dict():
+            return [part for pair in value.pairs() for part in pair]
+        case Slice():
+            return value.start, value.stop, value.step
+        case Stream():
+            return *value.sources, *((value.count,) if value.count else ())
+        case Manager():
+            return (value.value,)
+    return ()
+
+
+def ancestry(*values: Value, stop: Callable[[Value], bool] | None = None) -> Iterator[Value]:
+    """The values and all that they are made from, each once. What `stop` accepts is given, but not looked into."""
+    seen: set[Value] = set()
+    pending = list(reversed(values))
+    while pending:
+        value = pending.pop()
+        if value not in seen:
+            seen.add(value)
+            yield value
+            if not (stop and stop(value)):
+                pending += parts(value)
+
+
+def ingredients(*values: Value) -> Iterator[Value]:
+    """As `ancestry`, for numbers and strings: it doesn't look inside objects or the results of calls."""
+    return ancestry(*values, stop=lambda value: isinstance(value, Opaque) and not isinstance(value, Flag))
+
+
+def depends_on(value: Value, source: Value) -> bool:
+    return any(part is source for part in ancestry(value))
+
+
+def made_by(value: Value | None) -> Call | None:
+    return value.event if isinstance(value, Opaque) else None
+
+
+def is_kind(value: Value | None, *kinds: str) -> bool:
+    return isinstance(value, Obj) and value.kind in kinds
+
+
+def visible_bindings(event: Event) -> dict[str, Binding]:
+    """What each name was last bound to, as the event's own code sees it."""
+    visible: dict[str, Binding] = {}
+    for scope in reversed(list(event.context.scope.chain())):
+        visible |= {binding.name: binding for binding in scope.history if binding.time <= event.time}
+    return visible
+
+
+def name_for(trace: Trace, value: Value, event: Event) -> str | None:
+    """An expression, such as `config` or `self.config`, that gives the value at the event's place."""
+    held = {name: binding.value for name, binding in visible_bindings(event).items()}
+    for name, candidate in reversed(held.items()):
+        if candidate is value:
+            return name
+    for name, owner in reversed(held.items()):
+        if isinstance(owner, Opaque):
+            attributes = {} if isinstance(owner, Instance) else dict(owner.attrs)
+            attributes |= {s.key: s.value for s in trace.stores if s.target is owner and s.time < event.time}
+            for attribute, candidate in attributes.items():
+                if candidate is value and isinstance(attribute, str) and attribute.isidentifier():
+                    return f"{name}.{attribute}"
+    return None

@@ -1,0 +1,113 @@
+"""What traces need from the files of their root, and a note of all that they used."""
+
+import os
+from collections import Counter
+from collections.abc import Sequence
+from functools import cache
+from typing import TYPE_CHECKING
+
+from tfmemlint.analysis.trace import Trace
+from tfmemlint.errors import SourceError
+from tfmemlint.frameworks.table import Table
+from tfmemlint.paths import is_within
+from tfmemlint.settings import Settings
+from tfmemlint.source.files import Files, SourceFile
+from tfmemlint.source.index import Index
+from tfmemlint.source.launch import Launch
+from tfmemlint.source.outline import Outline
+from tfmemlint.source.summary import Summary
+
+if TYPE_CHECKING:
+    from tfmemlint.source.config_files import ConfigValue, Format
+    from tfmemlint.source.launcher import Launcher
+
+MAX_LAUNCHES = 12  # traces of one script for one launcher; a longer sweep repeats itself
+KEPT_CHARACTERS = 6_000_000  # of outlined files, which bounds the memory that their trees take
+
+_outlines: dict[str, Outline] = {}  # the most recently used last
+
+
+@cache
+def _table(settings: Settings) -> Table:
+    return Table()
+
+
+class Project:
+    def __init__(self, index: Index, settings: Settings, files: Files) -> None:
+        self.index, self.settings, self.files, self.root = index, settings, files, index.root
+        self.table = _table(settings)
+        self.submodule = index.modules.submodule
+        self.used: set[str] = set()  # files that were read, or looked for
+        self.launcher: Launcher | None = None  # the shell script that starts these traces
+        self.errors: list[SourceError] = []
+        self.notes: list[SourceError] = []  # broken cells and config files, which only make values unknown
+        self.launched: dict[Launch, Trace | None] = {}
+        self._launches: Counter[str] = Counter()
+
+    def read(self, path: str) -> SourceFile:
+        self.used.add(path)
+        return self.files.read(path)
+
+    def exists(self, path: str) -> bool:
+        if not is_within(path, self.root) or "\0" in path:
+            return False
+        self.used.add(path)
+        inside = is_within(os.path.realpath(path), os.path.realpath(self.root))
+        return path in self.files.buffers or (inside and os.path.isfile(path))
+
+    def outline(self, path: str) -> Outline:
+        source, known = self.read(path), _outlines.pop(path, None)
+        if known is None or known.source.text != source.text:
+            known = Outline(source)
+            while _outlines and sum(each.size for each in _outlines.values()) > KEPT_CHARACTERS:
+                del _outlines[next(iter(_outlines))]
+        _outlines[path] = known
+        return known
+
+    def config(self, path: str, format: "Format") -> "ConfigValue":
+        from tfmemlint.source.config_files import load_config
+
+        return load_config(self.read(path), format)
+
+    def summary(self, path: str) -> Summary:
+        return self.index.summaries.get(path) or Summary()
+
+    def resolve(self, name: str, importer: str, script: str, search_path: Sequence[str]) -> list[str]:
+        return self.index.modules.resolve(name, importer, script, search_path)
+
+    def acts_on_import(self, path: str, script: str) -> bool:
+        if path in self.index.acting:
+            return True
+        # Where the script sets the GPUs up, any op that an import runs first may make that too late.
+        summary = self.summary(path)
+        return self.summary(script).sets_up and summary.uses_framework and bool(summary.called_at_top)
+
+    def only_forwards(self, path: str, name: str) -> bool:
+        """The module imports that name from outside the project, as a module of compatibility imports does."""
+        imports = (each for each in self.summary(path).imports if each.bound_name == name)
+        return any(not self.resolve(each.module, path, path, ()) for each in imports)
+
+    def may_rebind(self, package: str, name: str) -> bool:
+        """A package may give a submodule's name to something inside it."""
+        return any(each.bound_name == name and each.module.endswith(name) for each in self.summary(package).imports)
+
+    def may_define(self, path: str, name: str) -> bool:
+        if any(each.member == "*" for each in self.summary(path).imports):
+            return True
+        try:
+            return path.endswith(".py") and name in self.read(path).text
+        except SourceError:
+            return True
+
+    def flag_definers(self, name: str, script: str) -> list[str]:
+        return sorted(path for path in self.index.imported_by(script) if name in self.summary(path).flags)
+
+    def trace_of(self, launch: Launch) -> Trace | None:
+        from tfmemlint.analysis.roots import trace_script
+
+        if launch not in self.launched and self._launches[launch.script] < MAX_LAUNCHES:
+            self._launches[launch.script] += 1
+            self.launched[launch] = None
+            if launch.script in self.index.with_framework:
+                self.launched[launch] = trace_script(self, launch.script, launch)
+        return self.launched.get(launch)

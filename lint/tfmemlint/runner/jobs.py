@@ -1,0 +1,56 @@
+"""One unit of work and its result: plain data, since both cross processes and go into the cache."""
+
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from tfmemlint.errors import SourceError
+from tfmemlint.findings import SYNTAX_ERROR, Finding, Label, Position, Span
+
+
+class Job(NamedTuple):
+    kind: Literal["launcher", "script", "unreached"]
+    path: str
+    imported: bool = False
+    reached: tuple[tuple[int | None, int], ...] = ()  # the file's functions that scripts have entered
+
+
+class Reach(NamedTuple):
+    path: str
+    cell: int | None
+    first: int  # 0 for a module's top level
+    last: int
+
+
+@dataclass
+class Program:
+    """What one trace found, and the code that it went through."""
+
+    path: str
+    whole: bool  # a script, as against a function on its own
+    findings: list[Finding]
+    reached: list[Reach]
+
+
+@dataclass
+class Result:
+    job: Job
+    programs: list[Program] = field(default_factory=list)
+    errors: list[Finding] = field(default_factory=list)
+    launched: list[str] = field(default_factory=list)  # scripts that it started, which are not also judged on their own
+    used: dict[str, str] = field(default_factory=dict)  # the digest of each file that it read or looked for
+    silences: list[Label] = field(default_factory=list)
+    unset: list[str] = field(default_factory=list)
+    failure: str = ""
+
+    @property
+    def path(self) -> str:
+        return self.job.path
+
+
+def error_span(error: SourceError) -> Span:
+    return Span(error.path, error.cell, Position(error.line, error.column), Position(error.line, error.column + 1))
+
+
+def syntax_error(error: SourceError) -> Finding:
+    advice = "mend the file or exclude it: nothing that depends on it can be checked"
+    return Finding(SYNTAX_ERROR, "error", f"this file {error.reason}", advice, error_span(error))

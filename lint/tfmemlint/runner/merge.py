@@ -1,0 +1,53 @@
+"""Makes one finding of each fault, however many programs reach it."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+from tfmemlint.findings import Edit, Finding, Span
+from tfmemlint.runner.jobs import Program, Reach
+
+MAX_RELATED = 12
+
+
+def merged(programs: Sequence[Program]) -> list[Finding]:
+    reports: dict[tuple[str, Span], list[tuple[Program, Finding]]] = defaultdict(list)
+    for program in programs:
+        for finding in program.findings:
+            reports[finding.rule, finding.span].append((program, finding))
+    by_file: dict[str, list[Program]] = defaultdict(list)
+    if any(finding.fix for group in reports.values() for _, finding in group):
+        for program in programs:
+            for path in {reach.path for reach in program.reached} if program.whole else ():
+                by_file[path].append(program)
+    return [_one(group, by_file) for group in reports.values()]
+
+
+def _one(group: list[tuple[Program, Finding]], by_file: dict[str, list[Program]]) -> Finding:
+    first = group[0][1]
+    labels = {label.span: label for _, finding in reversed(group) for label in finding.related}
+    extra = [label for span, label in labels.items() if span not in first.spans]
+    first = replace(first, related=(*first.related, *extra)[:MAX_RELATED])
+    fixes = [finding.fix for _, finding in group]
+    if not first.fix:
+        return first
+    if any(not fix or fix.edits != first.fix.edits for fix in fixes):
+        return replace(first, fix=None, note="it has no automatic fix, since its callers would need different ones")
+    finders = [program for program, _ in group]
+    found = set(map(id, finders))
+    for edit in first.fix.edits:
+        if any(id(other) not in found and _runs(other, edit, finders) for other in by_file[edit.span.path]):
+            return replace(first, fix=None, note="it has no automatic fix, since other launches run the same code")
+    return replace(first, fix=max(filter(None, fixes), key=lambda fix: fix.safety == "unsafe"))
+
+
+def _runs(program: Program, edit: Edit, finders: list[Program]) -> bool:
+    """Whether the program runs the function that is edited; or for an edit outside any, the module."""
+    span = edit.span
+
+    def holds(reach: Reach) -> bool:
+        return (reach.path, reach.cell) == (span.path, span.cell) and reach.first <= span.start.line <= reach.last
+
+    if any(holds(reach) for finder in finders for reach in finder.reached):
+        return any(map(holds, program.reached))
+    return program.path == span.path or Reach(span.path, None, 0, 0) in program.reached

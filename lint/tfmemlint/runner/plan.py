@@ -1,0 +1,94 @@
+"""Traces the programs that reach the named files: launchers, then scripts, then the functions that are left."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import cache, partial
+
+from tfmemlint.paths import shown
+from tfmemlint.request import Request
+from tfmemlint.runner import cache as stored
+from tfmemlint.runner import pool
+from tfmemlint.runner.jobs import Job, Result
+from tfmemlint.runner.survey import digest_of, survey
+from tfmemlint.source.discovery import Selection
+from tfmemlint.source.files import Files
+from tfmemlint.source.kinds import kind_of
+
+JOBS_WORTH_A_POOL = 8
+
+
+class Plan:
+    def __init__(self, selection: Selection, request: Request, files: Files) -> None:
+        self.selection, self.request, self.files = selection, request, files
+        self.state = stored.load(selection.root, request.cache)
+        self.index, self._changed = survey(selection, self.state, files, request.parallel)
+        self._digest = cache(partial(digest_of, state=self.state, files=files))
+        self._done = self._total = 0
+
+    def run(self) -> list[Result]:
+        index, named = self.index, set(self.selection.files)
+        affected = index.dependents(named) & index.with_framework
+        launchers = sorted(path for path in affected if kind_of(path) == "launcher")
+        code = sorted(path for path in affected if kind_of(path) in ("python", "notebook", None))
+        if not self.request.importers:
+            code = [path for path in code if path in named]
+            launchers = [path for path in launchers if path in named or index.starts(path, named)]
+
+        results = self._results(Job("launcher", path) for path in launchers)
+        launched = {script for result in results for script in result.launched}
+        scripts = [path for path in code if path not in launched and self._is_script(path)]
+        alone = self._results(Job("script", path, path in index.importers) for path in scripts)
+        launched = {script for result in alone for script in result.launched}
+        results += [result for result in alone if result.path not in launched]
+
+        reached = defaultdict(set)
+        for reach in (reach for result in results for program in result.programs for reach in program.reached):
+            reached[reach.path].add((reach.cell, reach.first))
+        results += self._results(
+            Job("unreached", path, path in index.importers, tuple(sorted(reached[path], key=str)))
+            for path in code
+            if self._may_hold_roots(path) and (path in named or self.index.stands_alone(path))
+        )
+        if self._changed and self.request.cache and not self.files.buffers:
+            stored.save(self.selection.root, self.state)
+        return results
+
+    def _is_script(self, path: str) -> bool:
+        summary = self.index.summaries[path]
+        if summary.is_test:
+            return summary.acts and summary.has_anchor and summary.sets_up
+        if summary.has_main_guard or kind_of(path) == "notebook":
+            return True
+        return path not in self.index.importers and bool(summary.called_at_top or summary.acts)
+
+    def _may_hold_roots(self, path: str) -> bool:
+        summary = self.index.summaries[path]
+        return not summary.is_test and (summary.has_anchor or self.index.stands_alone(path))
+
+    def _results(self, wanted: Iterable[Job]) -> list[Result]:
+        results = {job: self._remembered(job) for job in wanted}
+        if jobs := [job for job, result in results.items() if result is None]:
+            from tfmemlint.runner.work import perform, prepare
+
+            self._changed, self._total = True, self._total + len(jobs)
+            parallel = self.request.parallel and len(jobs) >= JOBS_WORTH_A_POOL
+            prepare(self.index, self.selection.root.settings)
+            work = partial(perform, index=self.index, settings=self.selection.root.settings, files=self.files)
+            for job, result in zip(jobs, pool.each(work, jobs, parallel, _lost), strict=True):
+                result.used = {path: self._digest(path) for path in result.used}
+                results[job] = result
+                if not result.failure:
+                    self.state.results[f"{job.kind} {job.path}"] = result
+                self._done += 1
+                if self.request.progress:
+                    self.request.progress(self._done, self._total)
+        return [result for result in results.values() if result]
+
+    def _remembered(self, job: Job) -> Result | None:
+        result = self.state.results.get(f"{job.kind} {job.path}")
+        fits = result and result.job == job and all(self._digest(path) == was for path, was in result.used.items())
+        return result if fits else None
+
+
+def _lost(job: Job) -> Result:
+    return Result(job, failure=f"{shown(job.path)}: the process that was checking it died, perhaps for lack of memory")

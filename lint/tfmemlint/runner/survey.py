@@ -1,0 +1,78 @@
+"""Brings a root's index up to date, and drops the results that its changes may affect."""
+
+from functools import partial
+
+from tfmemlint.errors import SourceError
+from tfmemlint.runner import pool
+from tfmemlint.runner.cache import Entry, State, digest, stamp
+from tfmemlint.source.discovery import Selection
+from tfmemlint.source.files import Files, SourceFile, read_bytes
+from tfmemlint.source.index import Index
+from tfmemlint.source.kinds import kind_of
+from tfmemlint.source.summary import Summary, summarise
+
+FILES_WORTH_A_POOL = 600
+# A file that can't be read may be anything, so it is treated as a script that needs a look.
+_UNREADABLE = Summary(uses_framework=True, has_main_guard=True, has_effects=True, acts=True)
+
+
+def survey(selection: Selection, state: State, files: Files, parallel: bool) -> tuple[Index, bool]:
+    """The index, and whether the state changed."""
+    paths, entries = selection.all_files, state.entries
+    stale = [
+        path
+        for path in paths
+        if path not in entries or path in files.buffers or not entries[path].stamp or entries[path].stamp != stamp(path)
+    ]
+    if len(entries) != len(paths) or any(path not in entries for path in stale):
+        # Any import may now find another file.
+        state.entries = entries = {path: entries[path] for path in paths if path in entries}
+        state.imports.clear()
+        state.results.clear()
+    read = partial(_entry, entries, files, selection.root.settings.declared_words)
+    changed, touched = [], False
+    for path, entry in zip(stale, pool.each(read, stale, parallel and len(stale) > FILES_WORTH_A_POOL, read), strict=True):
+        touched |= entries.get(path) != entry
+        if path not in entries or entries[path].digest != entry.digest:
+            changed.append(path)
+            state.imports.pop(path, None)
+        entries[path] = entry
+    index = Index(selection.root.path, {path: entries[path].summary for path in paths}, state.imports)
+    if changed and state.results:
+        affected = index.dependents(changed)
+        state.results = {job: result for job, result in state.results.items() if result.path not in affected}
+    return index, touched
+
+
+def digest_of(path: str, state: State, files: Files) -> str:
+    known = state.entries.get(path)
+    return known.digest if known and known.digest else _content(path, files)[0]
+
+
+def _content(path: str, files: Files) -> tuple[str, bytes | None]:
+    try:
+        data = files.buffers[path].text.encode(errors="surrogatepass") if path in files.buffers else read_bytes(path)
+    except SourceError as error:
+        return error.reason, None
+    return digest(data), data
+
+
+def _entry(known: dict[str, Entry], files: Files, words: tuple[str, ...], path: str) -> Entry:
+    times = "" if path in files.buffers else stamp(path)
+    if kind_of(path) == "config":  # data files can be huge, so one is only read when a trace asks for it
+        return Entry(times, "", Summary())
+    content, data = _content(path, files)
+    if path in known and known[path].digest == content:
+        return known[path]._replace(stamp=times)
+    try:
+        source = files.buffers.get(path) or (SourceFile.decode(path, data) if data is not None else None)
+        return Entry(times, content, summarise(source, words) if source else _UNREADABLE)
+    except SourceError:
+        return Entry(times, content, _undecodable(path, data or b"", words))
+
+
+def _undecodable(path: str, data: bytes, words: tuple[str, ...]) -> Summary:
+    """Enough to tell whether any trace needs the file, in which case that trace reports it."""
+    if kind_of(path) == "notebook" or b"\0" in data:
+        return _UNREADABLE
+    return summarise(SourceFile(path, data.decode(errors="replace")), words)

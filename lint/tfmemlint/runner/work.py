@@ -1,0 +1,73 @@
+"""Carries out one job. This is the first module on a check's path that needs libcst."""
+
+import sys
+import traceback
+from collections.abc import Iterator
+
+from tfmemlint.analysis.judge import judge, span_of
+from tfmemlint.analysis.machine import MAX_STEPS
+from tfmemlint.analysis.project import Project
+from tfmemlint.analysis.roots import trace_script, trace_unreached
+from tfmemlint.analysis.trace import Trace
+from tfmemlint.errors import SourceError
+from tfmemlint.findings import Label
+from tfmemlint.paths import shown
+from tfmemlint.rulebook import load_rules
+from tfmemlint.runner.jobs import Job, Program, Reach, Result, error_span, syntax_error
+from tfmemlint.settings import Settings
+from tfmemlint.source.files import Files
+from tfmemlint.source.index import Index
+
+RECURSION_LIMIT = 20_000  # libcst recurses once for each link of a long chain
+
+
+def prepare(index: Index, settings: Settings) -> None:
+    """Does once what every worker would otherwise do for itself."""
+    Project(index, settings, Files())
+    load_rules(settings)
+
+
+def perform(job: Job, index: Index, settings: Settings, files: Files) -> Result:
+    sys.setrecursionlimit(max(RECURSION_LIMIT, sys.getrecursionlimit()))
+    project, result = Project(index, settings, files), Result(job)
+    rules = [rule for name, rule in load_rules(settings).items() if settings.selects(name)]
+    try:
+        for trace in _traces(job, project):
+            result.programs.append(Program(trace.path, job.kind != "unreached", judge(trace, rules), _reach(trace)))
+            result.silences += [Label(span_of(site), why) for site, why in dict.fromkeys(trace.silences)]
+            result.unset += sorted(trace.unset)
+            if trace.cut_short:
+                project.notes.append(SourceError(trace.path, f"was only followed for its first {MAX_STEPS:,} steps"))
+    except SourceError as error:
+        project.errors.append(error)
+    except Exception as error:  # our own fault must not cost the other files their findings
+        where = traceback.extract_tb(error.__traceback__)[-1]
+        result.failure = f"{shown(job.path)}: internal error: {error!r} in {where.name}, line {where.lineno}"
+    result.errors = [syntax_error(error) for error in project.errors]
+    result.silences += [Label(error_span(note), f"this {note.reason}") for note in project.notes]
+    result.launched = sorted({launch.script for launch in project.launched} - {job.path})
+    result.used = dict.fromkeys(sorted(project.used), "")
+    return result
+
+
+def _traces(job: Job, project: Project) -> Iterator[Trace]:
+    if job.kind == "launcher":
+        from tfmemlint.source.launcher import read_launcher
+
+        project.launcher = read_launcher(project.read(job.path), project.root, project.files, project.exists)
+        for launch in project.launcher.launches:
+            project.trace_of(launch)
+    elif job.kind == "script":
+        yield from filter(None, [trace_script(project, job.path)])
+    else:
+        yield from trace_unreached(project, job.path, job.reached)
+    # Rules may follow further launches as they go.
+    done = 0
+    while done < len(project.launched):
+        yield from filter(None, [list(project.launched.values())[done]])
+        done += 1
+
+
+def _reach(trace: Trace) -> list[Reach]:
+    functions = (Reach(each.document.path, each.document.cell, each.first, each.last) for each in trace.entered)
+    return [*functions, *(Reach(path, None, 0, 0) for path in trace.loaded)]

@@ -1,0 +1,100 @@
+"""Which files of a root may use which others."""
+
+import os
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import cached_property
+
+from tfmemlint.source.modules import Modules
+from tfmemlint.source.summary import Summary
+
+Edges = Mapping[str, Sequence[str]]
+
+
+class Index:
+    def __init__(self, root: str, summaries: Mapping[str, Summary], imports: dict[str, tuple[str, ...]]) -> None:
+        """`imports` holds what is already known of each file's imported files, and is filled in."""
+        self.root, self.summaries, self.imports = root, summaries, imports
+        for path in summaries.keys() - imports.keys():
+            possible = (file for each in summaries[path].imports for file in self.modules.possible(each, path))
+            imports[path] = tuple(file for file in dict.fromkeys(possible) if file in summaries and file != path)
+        self._closures: dict[str, set[str]] = {}
+
+    @cached_property
+    def modules(self) -> Modules:
+        return Modules(self.root, self.summaries)
+
+    @cached_property
+    def importers(self) -> Edges:
+        return _reversed(self.imports)
+
+    @cached_property
+    def _mentioned(self) -> Edges:
+        by_name: dict[str, list[str]] = {}
+        for path in self.summaries:
+            by_name.setdefault(path.rpartition(os.sep)[2], []).append(path)
+        return {
+            path: [file for name in summary.mentions for file in by_name.get(name, ())]
+            for path, summary in self.summaries.items()
+            if summary.mentions
+        }
+
+    def dependents(self, paths: Iterable[str]) -> set[str]:
+        """These files, and all that may import, start or read them."""
+        return _reach(paths, self.importers, _reversed(self._mentioned))
+
+    def starts(self, launcher: str, scripts: Collection[str]) -> bool:
+        return any(path in scripts for path in self._mentioned.get(launcher, ()))
+
+    def stands_alone(self, path: str) -> bool:
+        """Nothing says how the file is used: it may be a few pasted lines."""
+        in_package = os.path.join(os.path.dirname(path), "__init__.py") in self.summaries
+        return not (self.summaries[path].has_main_guard or in_package or path in self.importers)
+
+    def imported_by(self, script: str) -> set[str]:
+        """The script, and every file that it may run through imports."""
+        if script not in self._closures:
+            self._closures[script] = _reach([script], self.imports)
+        return self._closures[script]
+
+    @cached_property
+    def with_framework(self) -> set[str]:
+        return self.dependents(path for path, summary in self.summaries.items() if summary.uses_framework)
+
+    @cached_property
+    def acting(self) -> set[str]:
+        """The files whose import may change how TensorFlow gets its GPUs."""
+        return _reach(filter(self._acts, self.summaries), self.importers)
+
+    def _acts(self, path: str) -> bool:
+        summary = self.summaries[path]
+        if summary.acts or not summary.called_at_top:
+            return summary.acts
+        imported = {each.bound_name: each for each in summary.imports}
+        if summary.has_effects and any(name not in imported and name not in _PLAIN for name in summary.called_at_top):
+            return True
+        called = [each for name, each in imported.items() if name in summary.called_at_top or name == "*"]
+        files = (list(self.modules.possible(each, path))[-1:] for each in called)
+        return any(file in self.summaries and self.summaries[file].has_effects for last in files for file in last)
+
+
+_PLAIN = frozenset({"dict", "list", "set", "tuple", "frozenset", "range", "len", "int", "float", "str", "print", "object"})
+
+
+def _reversed(edges: Edges) -> Edges:
+    backwards: dict[str, list[str]] = {}
+    for source, targets in edges.items():
+        for target in targets:
+            backwards.setdefault(target, []).append(source)
+    return backwards
+
+
+def _reach(starts: Iterable[str], *graphs: Edges) -> set[str]:
+    reached = set(starts)
+    pending = list(reached)
+    while pending:
+        path = pending.pop()
+        for graph in graphs:
+            new = set(graph.get(path, ())) - reached
+            reached |= new
+            pending += new
+    return reached
