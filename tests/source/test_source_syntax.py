@@ -133,5 +133,6 @@ def test_a_variable_set_over_two_lines_is_unknown():
     assert (name, word.text, word.literal, cell.text_of(word.span)) == ("A", None, False, "0, \\")
 
 
-def test_a_form_feed_after_a_backslash_is_no_indent():
-    assert readable(document("a \\\n\f")).text == "a \\\n "
+@pytest.mark.parametrize(("text", "masked"), [("a \\\n\f", "a \\\n "), ("\\\n\fa", "\\\na")])
+def test_a_form_feed_after_a_backslash(text, masked):
+    assert readable(document(text)).text == masked

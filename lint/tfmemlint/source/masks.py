@@ -57,7 +57,7 @@ def _mixes_tabs(code: str) -> bool:
 def _plain_indents(text: str, code: str) -> str:
     """Counts as Python 2 does: a tab reaches the next multiple of 8, and a form feed starts the count again."""
     pieces, done = [], 0
-    for found in re.finditer(r"(?m)(^(?<!\\\n)[ \t\f]+)|\f", code):
+    for found in re.finditer(r"(?m)(^[ \t\f]++(?!\Z))|\f", code):
         pieces += [text[done : found.start()], found[0].rpartition("\f")[2].expandtabs(8) if found[1] else " "]
         done = found.end()
     return "".join([*pieces, text[done:]])
