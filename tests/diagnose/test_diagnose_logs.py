@@ -66,7 +66,10 @@ XLA = (
     'Peak buffers:\n\tBuffer 1:\n\t\tSize: 2.00GiB\n\t\tOperator: op_type="Conv2D" op_name="unet_1/up_1/convolution"\n'
     "\t\tXLA Label: custom-call\n\t\tShape: f32[32,64,512,512]\n"
 )
-COPY = f"InternalError: Failed copying input tensor from {DEVICE}CPU:0 to {DEVICE}GPU:0 in order to run _EagerConst: Dst tensor is not initialized.\n"
+COPY = (
+    f"InternalError: Failed copying input tensor from {DEVICE}CPU:0 to {DEVICE}GPU:0 "
+    "in order to run _EagerConst: Dst tensor is not initialized.\n"
+)
 REFUSED = "failed to allocate {} ({} bytes) from device: CUDA_ERROR_OUT_OF_MEMORY: out of memory"
 INITIALISER = traceback(("/v/site-packages/keras/backend.py", "return tf.random.stateless_uniform("))
 

@@ -10,8 +10,9 @@ import sys
 {imports}
 
 def build():
+    filters = int(sys.argv[1])
     model = keras.Sequential([
-        keras.layers.Conv2D(int(sys.argv[1]), 3, padding="same", activation="relu", input_shape=(32, 32, 3), name="wide"),
+        keras.layers.Conv2D(filters, 3, padding="same", activation="relu", input_shape=(32, 32, 3), name="wide"),
         keras.layers.Flatten(),
         keras.layers.Dense(10, activation="softmax", name="head"),
     ])
@@ -43,6 +44,17 @@ class Net(keras.Model):
 
 def build():
     return Net()
+"""
+TWO_HEADS = """
+import keras
+
+def build():
+    words, image = keras.Input((10,), dtype="int32"), keras.Input((20,))
+    both = keras.layers.Concatenate()([keras.layers.Flatten()(keras.layers.Embedding(100, 4)(words)), image])
+    heads = [keras.layers.Dense(3, name="kind")(both), keras.layers.Dense(1, name="price")(both)]
+    model = keras.Model({"words": words, "image": image}, heads)
+    model.compile("sgd", {"price": "mse", "kind": "sparse_categorical_crossentropy"})
+    return model
 """
 
 
@@ -96,6 +108,11 @@ def test_a_subclassed_model_needs_its_input_shape(estimate, tf2_python):
     assert "--input-shape" in estimate(SUBCLASSED, tf2_python).stderr
     result = parsed(estimate(SUBCLASSED, tf2_python, "--input-shape", "50,8", "--output-format", "json"))
     assert result["layers"][0]["activations"] > 4 * 4 * 50 * 64  # at least the state and the gates of each pass
+
+
+@pytest.mark.tensorflow
+def test_several_inputs_and_losses_by_name(estimate, tf2_python):
+    assert parsed(estimate(TWO_HEADS, tf2_python, "--output-format", "json"))["weights_bytes"] == 4 * (400 + 61 * 4)
 
 
 @pytest.mark.tensorflow

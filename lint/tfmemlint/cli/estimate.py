@@ -7,6 +7,7 @@ import typer
 
 from tfmemlint.cli import options, streams
 from tfmemlint.errors import UsageError
+from tfmemlint.report.text import printable
 
 if TYPE_CHECKING:
     from tfmemlint.memory.estimate import Estimate
@@ -48,19 +49,24 @@ def command(
     if build is None:
         raise UsageError("name the function that builds the model: --build module:function")
 
-    from tfmemlint.memory.traced.launch import Target, trace_step
+    from tfmemlint.memory.traced.launch import BuildError, Target, trace_step
     from tfmemlint.memory.traced.walk import estimate_of
 
     target = Target.parse(build)
     budget = roots.of(target.folder).settings.gpu_bytes
-    step = trace_step(
-        target,
-        python=python,
-        arguments=arguments or (),
-        input_shapes=input_shape or (),
-        batch=batch_size,
-        timeout=timeout,
-    )
+    try:
+        step = trace_step(
+            target,
+            python=python,
+            arguments=arguments or (),
+            input_shapes=input_shape or (),
+            batch=batch_size,
+            timeout=timeout,
+        )
+    except BuildError as error:
+        streams.error(str(error))
+        streams.err("".join(f"{printable(line)}\n" for line in error.details.splitlines()))
+        raise typer.Exit(2) from error
     _show(estimate_of(step, build, batch_size), budget, output_format)
 
 

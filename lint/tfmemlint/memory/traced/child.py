@@ -20,6 +20,7 @@ TRACED_BATCH = 1009
 INPUT_OPS = ("Placeholder", "IteratorGetNext", "IteratorGetNextSync")
 VARIABLE_OPS = ("VariableV2", "Variable", "VarHandleOp")
 NO_MEMORY = [[0], 0]
+NOT_THE_USERS = re.compile(r"importlib|__autograph_generated|[\\/]tensorflow(?:_core)?[\\/]python[\\/]")
 ASSUMED_ADAM = "no optimizer was set up, so Adam is assumed"
 
 tf: Any = None
@@ -39,7 +40,7 @@ def main() -> None:
     except BadTargetError as error:
         answer = {"error": str(error)}
     except (Exception, SystemExit) as error:
-        answer = {"error": "the model failed to build:\n" + users_traceback(error)}
+        answer = {"error": "the model failed to build", "details": users_traceback(error)}
     with open(request["answer"], "w") as file:
         json.dump(answer, file)
     os._exit(0)  # the user's threads must not keep the process alive
@@ -47,8 +48,11 @@ def main() -> None:
 
 def users_traceback(error: BaseException) -> str:
     frames = traceback.extract_tb(error.__traceback__)
-    own = [frame for frame in frames if frame.filename != __file__ and "importlib" not in frame.filename]
-    return "".join(traceback.format_list(own) + traceback.format_exception_only(type(error), error)).rstrip()
+    own = [frame for frame in frames if frame.filename != __file__ and not NOT_THE_USERS.search(frame.filename)]
+    message = "".join(traceback.format_exception_only(type(error), error))
+    # AutoGraph writes its own stack into the message.
+    message = re.sub(rf' *File "{re.escape(__file__)}".*\n.*\n', "", message)
+    return "".join([*traceback.format_list(own), message]).rstrip()
 
 
 def trace(request: dict[str, Any]) -> dict[str, Any]:
@@ -91,7 +95,7 @@ def trace_keras(model: Any, request: dict[str, Any]) -> dict[str, Any]:
         with model.distribute_strategy.scope():
             model.compile("adam", tf.nest.map_structure(lambda _: "mse", outputs))
         notes.append(ASSUMED_ADAM)
-    data = (inputs, keras_labels(model.loss, outputs)) if model.loss else inputs
+    data = (inputs, keras_labels(model, outputs)) if model.loss else inputs
     step = tf.function(lambda data: model.distribute_strategy.run(model.train_step, (data,)))
     graph = step.get_concrete_function(data).graph
 
@@ -136,16 +140,17 @@ def keras_inputs(model: Any, given: list[list[Any]]) -> tuple[Any, int | None]:
     return specs[0] if len(specs) == 1 else specs, batch
 
 
-def keras_labels(loss: Any, outputs: Any) -> Any:
+def keras_labels(model: Any, outputs: Any) -> Any:
     def label(output: Any, loss: Any) -> Any:
         name = getattr(loss, "__name__", loss if isinstance(loss, str) else type(loss).__name__)
         sparse = "sparse" in name.lower()
         return tf.TensorSpec(output.shape[:-1], "int32") if sparse else tf.TensorSpec(output.shape, "float32")
 
     flat = tf.nest.flatten(outputs)
-    losses = tf.nest.flatten(loss)
-    if isinstance(loss, dict) and not isinstance(outputs, dict):
-        losses = list(loss.values())
+    losses = tf.nest.flatten(model.loss)
+    if isinstance(model.loss, dict):
+        names = sorted(outputs) if isinstance(outputs, dict) else getattr(model, "output_names", None) or model.loss
+        losses = [model.loss.get(name) for name in names]
     labels = [label(output, losses[min(index, len(losses) - 1)]) for index, output in enumerate(flat)]
     return tf.nest.pack_sequence_as(outputs, labels)
 
@@ -192,6 +197,7 @@ def trace_graph(fetches: list[Any], request: dict[str, Any], notes: list[str]) -
     held = {op.name: op_variable_bytes(op) for op in ops if op.type in VARIABLE_OPS}
     # Gradients are computed from the weights, and never from the optimizer's slots.
     read = {op.name for op in needed(graph, [op for op in ops if is_gradient(op)], control=False)}
+    read |= {op.inputs[0].op.name for op in ops if "Apply" in op.type}
     trainable = {variable.op.name for variable in graph.get_collection("trainable_variables")}
     elsewhere = {op.name for op in ops if gpus and (gpu_of(op) not in ("", gpus[0]) or "CPU" in op.device.upper())}
     weights = {name: size for name, size in held.items() if name in read}
@@ -266,6 +272,8 @@ def output(tensor: Any) -> list[Any]:
     shape, dtype = tensor.shape, tensor.dtype
     if dtype == tf.variant and tensor.op.type in ("While", "StatelessWhile"):
         return list_of_loop(tensor)
+    if tensor.op.type.startswith("FusedBatchNorm") and shape.ndims is None:
+        return NO_MEMORY  # a few statistics, whose shape is left open
     if dtype in (tf.resource, tf.string) or (dtype == tf.variant and not tensor.op.type.endswith("Call")):
         return NO_MEMORY
     return [shape.as_list() if shape.is_fully_defined() and dtype != tf.variant else None, dtype.size]

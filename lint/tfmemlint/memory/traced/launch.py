@@ -17,6 +17,14 @@ _LAST_WORDS_BYTES = 2000
 _INPUT_SHAPE = re.compile(r"([1-9]\d{0,8}(?:[,x][1-9]\d{0,8})*)(?::(\w+))?", re.ASCII)
 
 
+class BuildError(Exception):
+    """The user's code gave no model. `details` is what that code said, in several lines."""
+
+    def __init__(self, message: str, details: str = "") -> None:
+        super().__init__(message)
+        self.details = details
+
+
 @dataclass(frozen=True)
 class Target:
     folder: str  # where the module is imported from
@@ -73,10 +81,10 @@ def trace_step(
         if not answer.exists():
             output.seek(max(output.seek(0, os.SEEK_END) - _LAST_WORDS_BYTES, 0))
             said = output.read().decode(errors="replace").strip()
-            raise UsageError(f"the process that builds the model ended with status {child.returncode}\n{said}".strip())
+            raise BuildError(f"the process that builds the model ended with status {child.returncode}", said)
         result = json.loads(answer.read_bytes())
     if "error" in result:
-        raise UsageError(result["error"])
+        raise BuildError(result["error"], result.get("details", ""))
     return Step.model_validate(result["step"])
 
 
