@@ -80,6 +80,22 @@ CAUSES = {
     "heads folded into the batch": (FULL + oom("3072,512,512", "encoder/attention/MatMul"), "batch-too-large"),
     "a stated large batch": ("batch_size=3000\n" + FULL + oom("3000,64,32,32"), "batch-too-large"),
     "dropout noise": (FULL + oom("64,512,3072", "bert/dropout/random_uniform/RandomUniform"), "batch-too-large"),
+    "eight heads of eight samples": (FULL + oom("8,8,4096,4096", "Op:Softmax"), "batch-too-large"),
+    "attention's gradient": (FULL + oom("64,16,1024,64", "gradient_tape/net/attention/MatMul_1"), "batch-too-large"),
+    "keras 3 with no buffers": (
+        "Out of memory while trying to allocate 30000000000 bytes.\n [[{{node StatefulPartitionedCall}}]]",
+        "batch-too-large",
+    ),
+    "only the layer's input": (
+        "ResourceExhaustedError: failed to allocate memory [Op:Maximum]\nArguments received by Clip.call():\n"
+        "  \u2022 inputs=tf.Tensor(shape=(7310, 256, 256, 3), dtype=float32)",
+        "whole-dataset-batch",
+    ),
+    "round test set": (
+        traceback(("run.py", "model(x_test)")) + FULL + oom("200000,8192", "Op:MatMul"),
+        "whole-dataset-batch",
+    ),
+    "wrong unit": (created(4) + oom("8,64,99,99"), "memory-cap-too-low"),
     "xla": (T4 + XLA, "batch-too-large"),
     "small card that is whole": (created(1654, "NVIDIA GeForce RTX 3050 Laptop GPU") + oom(CONV), "batch-too-large"),
     "smaller size of a card": (created(7420, "NVIDIA GeForce RTX 3080") + oom(CONV), "batch-too-large"),
@@ -155,6 +171,10 @@ def test_cause(name):
 @pytest.mark.parametrize(
     ("log", "expected"),
     [
+        (
+            "Traceback (most recent call last)\nCell In[7], line 3\n----> 3 model.fit(x)\n" + oom(CONV),
+            {"locations": [{"label": "Failed at", "path": "In[7]", "line": 3, "code": None}]},
+        ),
         (oom("4,5,6", dtype="half"), {"tensor_shape": (4, 5, 6), "tensor_bytes": 240, "limit_bytes": None}),
         (T4 + oom("4,5", dtype="int64"), {"tensor_bytes": 160, "limit_bytes": 13942 * MIB, "gpu_name": "Tesla T4"}),
         (FULL + oom(CONV), {"limit_bytes": 14619377664, "in_use_bytes": 14100000000, "samples_per_gpu": 48}),

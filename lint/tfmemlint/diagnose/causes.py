@@ -42,11 +42,6 @@ class Evidence:
     role: Role | None
 
     @property
-    def shape(self) -> tuple[int, ...]:
-        tensor = self.failure.tensor or self.failure.largest
-        return tensor.shape if tensor else ()
-
-    @property
     def room(self) -> int | None:
         return self.device.limit or self.device.free or self.device.size
 
@@ -118,7 +113,9 @@ def _short_of_the_card(evidence: Evidence) -> Verdict | None:
     if limit >= usual and not (stated and card and limit < 0.75 * card):
         return None
     had = f"The process could use {limit // MIB:,} MiB" + (f" of a card with {_gib(card)}" if card else "")
-    chosen = limit % MIB == 0 and (limit // MIB % 256 == 0 or limit // MIB % 500 == 0)
+    mib, odd_bytes = divmod(limit, MIB)
+    # People choose round limits, or give GiB where MiB are meant. What another process leaves is any number.
+    chosen = not odd_bytes and (mib % 128 == 0 or mib % 100 == 0 or (mib <= 24 and not device.refused))
     twentieths = 20 * limit / device.total if device.total else 0.5
     if device.free or stated or chosen or (abs(twentieths - round(twentieths)) < 0.015 and not device.refused):
         return Verdict(
@@ -127,7 +124,9 @@ def _short_of_the_card(evidence: Evidence) -> Verdict | None:
             "raise or remove `per_process_gpu_memory_fraction` or `memory_limit` (which counts MiB)",
             ("batch-too-large",),
         )
-    return _shared(evidence, had, CAP) if card or device.refused else None
+    if device.refused:
+        return _shared(evidence, had, CAP)
+    return _shared(evidence, f"{had}. Unless the code sets a cap, that means", CAP) if card else None
 
 
 def _gib(size: int) -> str:
@@ -203,17 +202,11 @@ def _data(evidence: Evidence) -> Verdict | None:
 
 
 def _whole_data_set(evidence: Evidence) -> Verdict | None:
-    shape, run = evidence.shape, evidence.run
+    shape, run = evidence.failure.shape, evidence.run
     if evidence.role == "weight" or len(shape) < 2 or shape[0] < 1000:
         return None
     rows = shape[0]
-    # Sequence models fold time or heads into the first side, which is then a multiple of the batch.
-    folded = len(shape) < 4 and (rows % 64 == 0 or any(1 < batch < rows and rows % batch == 0 for batch in run.batches))
-    unlike_a_batch = rows % 256 != 0 or (len(shape) > 3 and rows > 8192)
-    evaluating = _EVALUATION.search(run.stack) and "gradient" not in evidence.failure.op.name
-    if rows not in run.data_rows | _KNOWN_DATA_ROWS and (
-        rows in run.batches or folded or not unlike_a_batch or (rows < 2000 and not evaluating)
-    ):
+    if rows not in run.data_rows | _KNOWN_DATA_ROWS and _could_be_a_batch(evidence):
         return None
     return Verdict(
         "whole-dataset-batch",
@@ -223,11 +216,25 @@ def _whole_data_set(evidence: Evidence) -> Verdict | None:
     )
 
 
+def _could_be_a_batch(evidence: Evidence) -> bool:
+    (rows, *sample), run = evidence.failure.shape, evidence.run
+    training = "gradient" in evidence.failure.op.name or (".fit(" in run.stack and "test_step" not in run.stack)
+    evaluating = _EVALUATION.search(run.stack) and not training
+    if rows in run.batches or (rows < 2000 and not evaluating):
+        return True
+    if rows % 1000 == 0 and evaluating:
+        return False
+    if len(sample) > 2:
+        return rows % 256 == 0 and rows <= 8192
+    # Sequence models fold time or heads into the first side, which is then a multiple of the batch.
+    return any(batch > 1 and rows % batch == 0 for batch in (64, *run.batches))
+
+
 def _weight(evidence: Evidence) -> Verdict | None:
     if evidence.role != "weight":
         return None
-    largest = evidence.failure.largest
-    size = largest.size if largest else evidence.failure.size or 0
+    failure = evidence.failure
+    size = failure.clue.size if failure.clue and failure.stage == "xla" else failure.size or 0
     if _COPIES_OF_A_WEIGHT * size < (0.4 * evidence.room if evidence.room else 2 * GIB):
         return _leak(evidence) or _filled_by_others(("batch-too-large", "oversized-layer"))
     return Verdict(
@@ -265,9 +272,9 @@ def _leak(evidence: Evidence) -> Verdict | None:
 
 
 def _activation(evidence: Evidence) -> Verdict:
-    shape, failure, run = evidence.shape, evidence.failure, evidence.run
+    shape, failure, run = evidence.failure.shape, evidence.failure, evidence.run
     rows = shape[0] if len(shape) > 1 else None
-    largest = failure.largest.size if failure.largest else failure.size
+    largest = failure.clue.size if failure.clue else failure.size
     if rows and largest and evidence.room and len(shape) > 2 and largest / rows > evidence.room / 2:
         return Verdict(
             "oversized-layer",
@@ -300,7 +307,7 @@ def _activation(evidence: Evidence) -> Verdict:
 def _smaller_batch(evidence: Evidence, rows: int | None) -> str:
     advice = "halve the batch size until it fits"
     device, size = evidence.device, evidence.failure.size
-    if rows and size and device.limit and len(evidence.shape) > 2:
+    if rows and size and device.limit and len(evidence.failure.shape) > 2:
         # What was alive at the failure is less than the whole step needs, so this is only where to start.
         most = min(rows * device.limit / (size + (device.in_use or 0)), rows) / 2
         advice = f"try a batch of {2 ** int(math.log2(max(most, 1))):,} per GPU, and halve it until it fits"

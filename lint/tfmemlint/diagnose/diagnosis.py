@@ -40,8 +40,8 @@ class Diagnosis:
     @property
     def samples(self) -> int | None:
         """The batch on this GPU. With fewer sides, the first is often the batch times something else."""
-        tensor = self.failure.tensor or self.failure.largest
-        return tensor.shape[0] if tensor and self.role == "activation" and len(tensor.shape) > 2 else None
+        shape = self.failure.shape
+        return shape[0] if self.role == "activation" and len(shape) > 2 else None
 
 
 def diagnose(log: IO[bytes]) -> Diagnosis:

@@ -42,6 +42,9 @@ _REQUEST = pattern(
 )
 _ALLOCATOR = pattern(r"Allocator \((\w{1,30})\) r$")
 _ASYNC = pattern(rf"cuMemAlloc(?:FromPool)?Async failed to allocate ({COUNT}) bytes")
+_LAYER_INPUT = pattern(
+    rf"rguments received.{{0,200}}?tf\.Tensor\(shape=\((?P<shape>{_SHAPE})\), dtype=(?P<dtype>{_DTYPE})"
+)
 _COPY = pattern(r"Dst tensor is not initialized")
 _UNSIZED = pattern(r"(?:ResourceExhaustedError|RESOURCE_EXHAUSTED|Resource exhausted).{0,4000}?(?:failed to alloc|OOM)")
 _GRAPH = pattern(
@@ -102,9 +105,15 @@ class Failure:
     memory: Memory = "gpu"
     size: int | None = None
     tensor: Tensor | None = None
-    largest: Tensor | None = None  # XLA asks for one block for many tensors, and names the largest
+    # Where the error has no shape: the largest tensor in XLA's block, or the input of the layer that failed.
+    clue: Tensor | None = None
     op: Op = Op()
     gpu: int | None = None
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        tensor = self.tensor or self.clue
+        return tensor.shape if tensor else ()
 
 
 def find_failure(text: Text) -> Failure | None:
@@ -152,7 +161,7 @@ def _xla(text: Text) -> Failure | None:
     largest = Tensor(_shape(buffer["shape"]), buffer["dtype"])
     labels = dict(re.findall(r'op_(name|type)="([^"]{0,400})"', buffer[0]))
     op = Op(labels.get("name", ""), "Parameter" if "EntryParameter" in buffer[0] else labels.get("type", ""))
-    return replace(failure, largest=largest, tensor=largest if largest.size == size else None, op=op)
+    return replace(failure, clue=largest, tensor=largest if largest.size == size else None, op=op)
 
 
 def _request(text: Text) -> Failure | None:
@@ -165,7 +174,9 @@ def _request(text: Text) -> Failure | None:
     if not match:
         return None
     size = int(request["exact"] or size_bytes(request["size"])) if request else asynchronous and int(asynchronous[1])
-    return _with_op(text, Failure("copy" if copy else "tensor", match.end(), size=size), request)
+    given = text.first(_LAYER_INPUT, match.end(), _NODE_REACH)
+    clue = given and Tensor(_shape(given["shape"]), given["dtype"])
+    return _with_op(text, Failure("copy" if copy else "tensor", match.end(), size=size, clue=clue), request)
 
 
 def _graph(text: Text) -> Failure | None:

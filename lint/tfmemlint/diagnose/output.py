@@ -38,7 +38,7 @@ def diagnosis_json(diagnosis: Diagnosis) -> dict[str, object]:
         "tensor_kind": diagnosis.role,
         "tensor_dtype": failure.tensor and failure.tensor.dtype,
         "samples_per_gpu": diagnosis.samples,
-        "largest_xla_buffer": failure.largest and asdict(failure.largest),
+        "related_tensor": failure.clue and asdict(failure.clue),
         "op": failure.op.name or failure.op.type or None,
         "memory": failure.memory,
         "gpu_index": failure.gpu,
@@ -74,7 +74,8 @@ def print_diagnosis(diagnosis: Diagnosis, console: Console) -> None:
         if value:
             table.add_row(label, Text("\n".join(map(printable, value.split("\n"))), style))
 
-    row("Tensor" if failure.tensor else "Largest part", _tensor(failure.tensor or failure.largest, diagnosis.samples))
+    label = "Tensor" if failure.tensor else "Largest part" if failure.stage == "xla" else "Layer's input"
+    row(label, _tensor(failure.tensor or failure.clue, diagnosis.samples))
     row("Op", failure.op.name or failure.op.type)
     row("Limit", _limit(diagnosis))
     for place in diagnosis.places:

@@ -14,30 +14,32 @@ _DATA_OP = re.compile(
 _DATA_CALL = re.compile(r"from_tensor_slices|from_tensors|convert_to_eager_tensor|data_adapter")
 # Weights, their gradients and the optimizer's slots all have the weight's shape.
 _WEIGHT_OP = re.compile(
-    r"Initializer|Assign|Apply[A-Z]|BackpropFilter|(?:MatMul_grad|gradient_tape/\S{0,400})/MatMul_1\b|Restore"
+    r"Initializer|Assign|Apply[A-Z]|BackpropFilter|Restore"
     r"|/(?:kernel|weights|embeddings)\b|Regularizer|\bParameter$"
     r"|^(?:training\w{0,9}/)?(?i:adam\w{0,9}|sgd|rmsprop|adagrad|adadelta|nadam|momentum)/(?!gradients)"
 )
+_DENSE_GRADIENT = re.compile(r"(?:MatMul_grad|gradient_tape/\S{0,400})/MatMul_1\b")
 _FILLING_OP = re.compile(r"[Rr]andom_?(?:[Uu]niform|[Nn]ormal|Standard)|[Tt]runcated_?[Nn]ormal|Fill|[Zz]eros")
 _WEIGHT_CALL = re.compile(
     r"add_weight|add_variable|add_slot|_create_slots|initializers|init_ops|stateless_uniform|stateless_truncated"
 )
 _NOISE_LAYER = re.compile(r"dropout|noise|gradient", re.IGNORECASE)
 _LAYER_CALL = re.compile(r"calling(?:layer|\w{1,60}\.call)")
-_WIDEST_KERNEL = 11
+_KERNEL_SIDES = (1, 3, 5, 7, 9, 11)
 
 
 def role_of(failure: Failure, run: Run) -> Role | None:
     op = f"{failure.op.name} {failure.op.type}".strip()
-    tensor = failure.tensor or failure.largest
-    shape = tensor.shape if tensor else ()
+    shape = failure.shape
     if failure.stage == "process":
-        return "data" if tensor else None
+        return "data" if shape else None
     if failure.stage not in ("tensor", "xla", "copy"):
         return None
     if failure.stage == "copy":
         return "weight" if _WEIGHT_OP.search(op) else "data"
-    if _WEIGHT_OP.search(op) or _is_kernel(shape):
+    if _WEIGHT_OP.search(op) or (_DENSE_GRADIENT.search(op) and len(shape) == 2):
+        return "weight"
+    if "/" not in failure.op.name and _is_kernel(shape):
         return "weight"
     if _DATA_OP.search(op):
         return "data"
@@ -57,4 +59,4 @@ def role_of(failure: Failure, run: Run) -> Role | None:
 def _is_kernel(shape: tuple[int, ...]) -> bool:
     """Such as 3x3x512x1024. A batch of three colour images, channels first, would be 3x3x512x512 too, but is rare."""
     *window, inputs, outputs = shape if len(shape) in (4, 5) else (0, 0, 0)
-    return len(set(window)) == 1 and 0 < window[0] <= _WIDEST_KERNEL and min(inputs, outputs) > window[0]
+    return len(set(window)) == 1 and window[0] in _KERNEL_SIDES and min(inputs, outputs) > window[0]

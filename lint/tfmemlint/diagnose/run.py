@@ -8,6 +8,7 @@ from tfmemlint.diagnose.text import Text, pattern
 
 _FRAME = pattern(
     r'File "(?P<path>[^"]{1,400})", line (?P<line>\d{1,7})'
+    r"|Cell (?P<cell>In\[\d{1,6}\]), line (?P<cell_line>\d{1,7})"
     r"|\(defined at (?P<defined>[^()]{1,400}?):(?P<at>\d{1,7})\)"
     r"|(?P<call>Traceback \(most recent)|(?P<definition>defined at[:(]|Original stack trace)"
 )
@@ -59,6 +60,8 @@ def find_run(text: Text, failure: Failure) -> Run:
         if match["call"] or match["definition"]:
             frames = called if match["call"] else defined
             frames = [] if frames else frames  # a later traceback repeats the first, or is another error's
+        elif match["cell"]:
+            frames.append(Frame(match["cell"], int(text.words(match, "cell_line")[0])))
         elif not _LIBRARY.search(match["path"] or match["defined"]):
             if match["path"]:
                 frames.append(Frame(" ".join(text.words(match, "path")), int(text.words(match, "line")[0])))
