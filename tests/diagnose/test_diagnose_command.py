@@ -73,3 +73,11 @@ def test_the_source_does_not_overrule_the_log(tmp_path):
 
 def test_the_line_comes_from_the_file_whose_path_matches_best(tmp_path):
     assert [place.code for place in diagnosed(64, report_with(tmp_path)).places] == ["run_net()"]
+
+
+def test_the_command_reads_the_source(tmp_path):
+    (tmp_path / "fit.py").write_text("import tensorflow as tf\nsession.run(train)\n")
+    result = run("-", str(tmp_path), "--output-format", "json", stdin=LOG.format(batch=64))
+    assert [(place["line"], place["code"]) for place in json.loads(result.stdout)["locations"]] == [
+        (2, "session.run(train)")
+    ]
