@@ -55,4 +55,6 @@ def _within(finding: Finding, named: set[str]) -> Finding:
     options = ["--fix", "--unsafe-fixes"] if finding.fix.safety == "unsafe" else ["--fix"]
     paths = [os.path.join(".", path) if path.startswith("-") else path for path in sorted(map(shown, edited))]
     command = shlex.join(["tfmemlint", *options, *paths])
-    return replace(finding, fix=None, note=f"its fix edits a file that was not named: run `{command}`", withheld=finding.fix)
+    return replace(
+        finding, fix=None, note=f"its fix edits a file that was not named: run `{command}`", withheld=finding.fix
+    )

@@ -97,7 +97,10 @@ class AttributeAccess(ItemAccess, ABC):
 
     def _inherited(self, classes: list[Value], name: str, owner: Value, site: Site) -> Value | None:
         for cls in classes:
-            if isinstance(cls, Class) and (value := present(self.narrowed(cls.scope.cells.get(name, ABSENT)))) is not ABSENT:
+            if (
+                isinstance(cls, Class)
+                and (value := present(self.narrowed(cls.scope.cells.get(name, ABSENT)))) is not ABSENT
+            ):
                 return self._bind(self.force(value), owner, site)
         return None
 
@@ -148,7 +151,9 @@ class AttributeAccess(ItemAccess, ABC):
 
     def has_attribute(self, owner: Value, name: str) -> Value:
         if isinstance(owner, Choice):
-            return choose(owner.condition, self.has_attribute(owner.then, name), self.has_attribute(owner.otherwise, name))
+            return choose(
+                owner.condition, self.has_attribute(owner.then, name), self.has_attribute(owner.otherwise, name)
+            )
         if isinstance(owner, Opaque) and not may_be_absent(self.narrowed(owner.attrs.get(name, ABSENT))):
             return Const(True)
         return Const(True) if self.own_method(owner, name) else Unknown(sources=(owner,))

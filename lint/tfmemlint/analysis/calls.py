@@ -58,13 +58,13 @@ class Calls(Functions, ABC):
             elif isinstance(callee, Class):
                 self.instantiate(callee, call)
             else:
-                self._name(call)
+                self._identify(call)
                 call.result = self._outside(call)
         finally:
             call.end = len(self.events)
         return call.result
 
-    def _name(self, call: Call) -> None:
+    def _identify(self, call: Call) -> None:
         callee = call.callee
         if isinstance(callee, External):
             call.name = callee.name
@@ -109,7 +109,9 @@ class Calls(Functions, ABC):
             root = root.parent or (root.event and (root.event.receiver or root.event.callee)) or NONE
         if isinstance(root, Instance):
             return bool(root.kind) and root is call.receiver
-        return isinstance(root, Obj) or (isinstance(root, External) and root.name.partition(".")[0] in self.table.libraries)
+        return isinstance(root, Obj) or (
+            isinstance(root, External) and root.name.partition(".")[0] in self.table.libraries
+        )
 
     def _run_callbacks(self, call: Call) -> None:
         given = call.inputs if "*" in call.api.calls else tuple(call.argument(name) or NONE for name in call.api.calls)
@@ -126,7 +128,9 @@ class Calls(Functions, ABC):
         """The constructor of a base class that is not the program's own."""
         base = next((base for base in instance.cls.order if not isinstance(base, Class)), None)
         if isinstance(base, External) and instance.kind:
-            event = Call(call.site, self.context, len(self.events), base, call.args, call.keywords, call.spread, base.name)
+            event = Call(
+                call.site, self.context, len(self.events), base, call.args, call.keywords, call.spread, base.name
+            )
             event.api, event.result, event.end = self.table.lookup(base.name), instance, event.time + 1
             instance.event = event
             self.events.append(event)

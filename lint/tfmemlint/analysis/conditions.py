@@ -171,4 +171,6 @@ def present(value: Value, fallback: Value = ABSENT) -> Value:
 
 
 def may_be_absent(value: Value) -> bool:
-    return value is ABSENT or (isinstance(value, Choice) and (may_be_absent(value.then) or may_be_absent(value.otherwise)))
+    return value is ABSENT or (
+        isinstance(value, Choice) and (may_be_absent(value.then) or may_be_absent(value.otherwise))
+    )

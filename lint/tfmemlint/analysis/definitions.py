@@ -41,10 +41,10 @@ class Scope:
 class Deferred(Value):
     """A definition or import that is only worked out if the program reads it."""
 
-    __slots__ = ("compute", "text", "value")
+    __slots__ = ("compute", "imported", "text", "value")
 
-    def __init__(self, compute: Callable[[], Value], text: str = "") -> None:
-        self.text = text
+    def __init__(self, compute: Callable[[], Value], text: str = "", imported: str = "") -> None:
+        self.text, self.imported = text, imported  # the code of a definition, or the path of an outside import
         self.compute: Callable[[], Value] | None = compute
         self.value: Value | None = None
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from types import MappingProxyType
 from typing import NamedTuple
 
 import libcst as cst
@@ -50,7 +51,7 @@ class Pass:
 class Context(NamedTuple):
     scope: Scope
     arms: tuple[Arm, ...] = ()
-    facts: Facts = {}
+    facts: Facts = MappingProxyType({})
     passes: tuple[Pass, ...] = ()  # outermost first, as are the next two
     stack: tuple["Call", ...] = ()  # includes framework calls that call back, such as a thread's `start`
     entered: tuple[Value, ...] = ()  # by `with`; `x.as_default()` and `strategy.scope()` enter their receiver
@@ -90,9 +91,7 @@ class Event:
     @property
     def by_default(self) -> bool:
         """Nothing rules it out while each flag has its default."""
-        return all(
-            (value := assumed(arm.condition)) is None or bool(value) == arm.taken for arm in self.context.arms
-        )
+        return all((value := assumed(arm.condition)) is None or bool(value) == arm.taken for arm in self.context.arms)
 
     def inside(self, kind: str) -> list[Obj]:
         """The objects of one kind that enclosing `with` statements entered, outermost first."""

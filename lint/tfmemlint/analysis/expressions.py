@@ -10,7 +10,7 @@ from typing import Any
 import libcst as cst
 
 from tfmemlint.analysis.conditions import present
-from tfmemlint.analysis.definitions import Function, Manager, Scope
+from tfmemlint.analysis.definitions import Binding, Function, Manager, Scope
 from tfmemlint.analysis.operators import Operators
 from tfmemlint.analysis.symbols import both, compute, concatenate, either, format_piece, lift, negate
 from tfmemlint.analysis.values import (
@@ -64,7 +64,9 @@ class Expressions(Operators, ABC):
             return self.external(f"builtins.{name}")
         module = scope.module
         if name in _CONVENTIONAL:
-            return self.external(_CONVENTIONAL[name])
+            value = self.external(_CONVENTIONAL[name])
+            module.scope.history.insert(0, Binding(0, name, value, None))
+            return module.scope.cells.setdefault(name, value)
         if module.stars or not module.is_main:
             value = Unknown(f"`{name}` is not defined here")
         else:
@@ -123,7 +125,9 @@ class Expressions(Operators, ABC):
         keys: list[Value] = []
         for element in node.slice:
             if isinstance(part := element.slice, cst.Slice):
-                keys.append(Slice(*(self.evaluate(end) if end else NONE for end in (part.lower, part.upper, part.step))))
+                keys.append(
+                    Slice(*(self.evaluate(end) if end else NONE for end in (part.lower, part.upper, part.step)))
+                )
             else:
                 keys.append(self.evaluate(cst.ensure_type(part, cst.Index).value))
         return keys[0] if len(keys) == 1 and not isinstance(node.slice[0].comma, cst.Comma) else Seq(keys, tuple)

@@ -1,10 +1,9 @@
-"""Where values come from, and under which names the program holds them."""
+"""Where values come from."""
 
 from collections.abc import Callable, Iterable, Iterator
 
-from tfmemlint.analysis.definitions import Binding, Instance, Manager
-from tfmemlint.analysis.events import Call, Event
-from tfmemlint.analysis.trace import Trace
+from tfmemlint.analysis.definitions import Instance, Manager
+from tfmemlint.analysis.events import Call
 from tfmemlint.analysis.values import (
     Choice,
     Const,
@@ -76,27 +75,3 @@ def made_by(value: Value | None) -> Call | None:
 
 def is_kind(value: Value | None, *kinds: str) -> bool:
     return isinstance(value, Obj) and value.kind in kinds
-
-
-def visible_bindings(event: Event) -> dict[str, Binding]:
-    """What each name was last bound to, as the event's own code sees it."""
-    visible: dict[str, Binding] = {}
-    for scope in reversed(list(event.context.scope.chain())):
-        visible |= {binding.name: binding for binding in scope.history if binding.time <= event.time}
-    return visible
-
-
-def name_for(trace: Trace, value: Value, event: Event) -> str | None:
-    """An expression, such as `config` or `self.config`, that gives the value at the event's place."""
-    held = {name: binding.value for name, binding in visible_bindings(event).items()}
-    for name, candidate in reversed(held.items()):
-        if candidate is value:
-            return name
-    for name, owner in reversed(held.items()):
-        if isinstance(owner, Opaque):
-            attributes = {} if isinstance(owner, Instance) else dict(owner.attrs)
-            attributes |= {s.key: s.value for s in trace.stores if s.target is owner and s.time < event.time}
-            for attribute, candidate in attributes.items():
-                if candidate is value and isinstance(attribute, str) and attribute.isidentifier():
-                    return f"{name}.{attribute}"
-    return None

@@ -14,8 +14,8 @@ from tfmemlint.analysis.machine import ProgramEndsError
 from tfmemlint.analysis.trace import Trace
 from tfmemlint.analysis.values import ABSENT, Const, External, Unknown, Value
 from tfmemlint.errors import SourceError
-from tfmemlint.frameworks import builtins, concurrency, config_files, environment, flags, tensorflow  # noqa: F401
-from tfmemlint.frameworks.handlers import SINGLETONS
+from tfmemlint.frameworks import environment
+from tfmemlint.frameworks.handlers import SINGLETONS, load_handlers
 from tfmemlint.frameworks.table import canonical
 from tfmemlint.source.imports import Import, imports_in
 from tfmemlint.source.outline import Piece
@@ -31,6 +31,7 @@ class Interpreter(Calls):
     def __init__(self, project: "Project", trace: Trace) -> None:
         self.main = Module(trace.path, is_main=trace.kind != "open")
         super().__init__(project, trace, self.main)
+        load_handlers()
         self.modules = {trace.path: self.main}
         self.search_path: list[str] = []  # what the program adds to sys.path
         self._externals: dict[str, Value] = {}
@@ -134,7 +135,7 @@ class Interpreter(Calls):
             importer.stars.append(self.external(each.module))
         else:
             spelled = f"{each.module}.{each.member}" if each.member else each.module if each.alias else each.bound_name
-            self.bind(each.bound_name, Deferred(partial(self.external, spelled)))
+            self.bind(each.bound_name, Deferred(partial(self.external, spelled), imported=spelled))
 
     def _module(self, path: str) -> Module:
         if path not in self.modules:

@@ -191,7 +191,10 @@ def _after_loop(loop: Loop, before: Value, after: Value) -> Value:
 
 def _varies(value: Value) -> bool:
     """A number or string that was computed, and so may differ on the next pass. Objects stand for their successors."""
-    return any(isinstance(o, Expr | Index) or (isinstance(o, Const) and not o.origin and o.value is not None) for o in options(value))
+    return any(
+        isinstance(o, Expr | Index) or (isinstance(o, Const) and not o.origin and o.value is not None)
+        for o in options(value)
+    )
 
 
 def _is_steady(step: Value, loop: Loop) -> bool:

@@ -135,7 +135,8 @@ class Machine(ABC):
     def undoing(self) -> Iterator[dict[tuple[int, Hashable], Change]]:
         """Takes back all writes at the end. What it yields then holds the values that were written."""
         outer, self._log = self._log, Log(next(clock))
-        log, written = self._log, {}
+        log = self._log
+        written: dict[tuple[int, Hashable], Change] = {}
         try:
             yield written
         finally:

@@ -29,7 +29,7 @@ _outlines: dict[str, Outline] = {}  # the most recently used last
 
 @cache
 def _table(settings: Settings) -> Table:
-    return Table()
+    return Table(settings.declared_apis)
 
 
 class Project:

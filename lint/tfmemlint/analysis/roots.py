@@ -67,7 +67,9 @@ def trace_unreached(project: Project, path: str, reached: Collection[Place]) -> 
         place = piece.fragment.document.cell, piece.fragment.first
         return place in reached or piece.fragment in entered
 
-    pending = [(owner, piece) for owner, piece in outline.functions() if not is_reached(piece) and not _is_test(path, piece)]
+    pending = [
+        (owner, piece) for owner, piece in outline.functions() if not is_reached(piece) and not _is_test(path, piece)
+    ]
     anchors = [pair for pair in pending if has_anchor(pair[1].text, words, alone)]
     for owner, piece in _with_callers(anchors, pending):
         if not is_reached(piece) and not all(is_reached(anchor) for _, anchor in anchors):

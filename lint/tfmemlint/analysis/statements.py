@@ -117,7 +117,9 @@ class Statements(Loops, ABC):
         def otherwise() -> Exit:
             return self._if(node.orelse) if isinstance(node.orelse, cst.If) else self._optional(node.orelse)
 
-        return merge_exits(condition, *self.fork(condition, self.site(node), lambda: self.block(node.body.body), otherwise))
+        return merge_exits(
+            condition, *self.fork(condition, self.site(node), lambda: self.block(node.body.body), otherwise)
+        )
 
     def _optional(self, clause: cst.Else | cst.Finally | None) -> Exit:
         return self.block(clause.body.body) if clause else STAYS
@@ -231,7 +233,9 @@ class Statements(Loops, ABC):
 
 def _only_imports(body: cst.BaseSuite) -> bool:
     first = body.body[0]
-    return isinstance(first.body[0] if isinstance(first, cst.SimpleStatementLine) else first, cst.Import | cst.ImportFrom)
+    return isinstance(
+        first.body[0] if isinstance(first, cst.SimpleStatementLine) else first, cst.Import | cst.ImportFrom
+    )
 
 
 _WALKERS: dict[type[cst.CSTNode], Callable[[Statements, Any], Exit | None]] = {

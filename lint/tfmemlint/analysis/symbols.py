@@ -60,7 +60,9 @@ def shift_left(number: Any, bits: Any) -> Any:
 
 
 def modulo(left: Any, right: Any) -> Any:
-    return (_narrow(left) if isinstance(left, str | bytes) else left) % right
+    if isinstance(left, bytes):
+        raise TypeError("formatted bytes are of no interest")
+    return (_narrow(left) if isinstance(left, str) else left) % right
 
 
 def format_text(pattern: str, names: tuple[str, ...], *values: Any) -> str:
@@ -83,8 +85,8 @@ def join_text(separator: str, parts: Any) -> str:
     return separator.join(str(part) if isinstance(part, Hole) else part for part in parts)
 
 
-def _narrow(pattern: Any) -> Any:
-    if re.search(r"%[^a-zA-Z%]*(?:\*|\d{4})|:[^{}]*\d{4}[^{}]*\}", str(pattern)):
+def _narrow(pattern: str) -> str:
+    if re.search(r"%[^a-zA-Z%]*(?:\*|\d{4})|:[^{}]*\d{4}[^{}]*\}", pattern):
         raise OverflowError
     return pattern
 
@@ -177,7 +179,9 @@ def evaluate(value: Value, resolve: Resolver | None = None, depth: int = 0) -> A
                 return _evaluate_logic(value, resolve, depth)
             return value.fn(*(evaluate(part, resolve, depth) for part in value.inputs))
         if isinstance(value, Choice):
-            return evaluate(value.then if evaluate(value.condition, resolve, depth) else value.otherwise, resolve, depth)
+            return evaluate(
+                value.then if evaluate(value.condition, resolve, depth) else value.otherwise, resolve, depth
+            )
         if isinstance(value, Seq) and not value.items.open:
             items = [evaluate(item, resolve, depth + 20) for item in value.items.values]
             return items if value.type is list else tuple(items)

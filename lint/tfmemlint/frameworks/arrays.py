@@ -49,7 +49,10 @@ def _derive(value: Opaque) -> Shape | None:
             return _of_call(value.event)
         assert isinstance(value.member, Seq)  # the two sides of an operator
         sides = [shape_of(side) for side in value.member.items.values]
-        scalar = [side is not None or not isinstance(o, Opaque) for side, o in zip(sides, value.member.items.values, strict=True)]
+        scalar = [
+            side is not None or not isinstance(o, Opaque)
+            for side, o in zip(sides, value.member.items.values, strict=True)
+        ]
         return _broadcast([side or () for side in sides]) if all(scalar) and any(sides) else None
     if isinstance(value, Unknown) and value.parent and isinstance(value.member, Value):
         shape = shape_of(value.parent) if isinstance(value.parent, Opaque) else None

@@ -147,7 +147,9 @@ def _sequence(machine: "Interpreter", call: Call) -> Value | None:
     if isinstance(source, Stream):
         items = machine.elements(source, call.site)
         return Seq(items, kind) if not items.open else _listed(machine, call, source, lambda item: item)
-    return source if isinstance(source, Expr | Choice) or (isinstance(source, Obj) and source.kind == "devices") else None
+    return (
+        source if isinstance(source, Expr | Choice) or (isinstance(source, Obj) and source.kind == "devices") else None
+    )
 
 
 @handles("builtins.sorted", "builtins.reversed", "builtins.set", "builtins.frozenset", "builtins.filter", quiet=True)
@@ -217,7 +219,11 @@ def _getattr(machine: "Interpreter", call: Call) -> Value | None:
     if len(call.args) < 2 or not isinstance(name := literal(call.args[1]), str):
         return machine.unseen_member(call.args[0], template(call.args[1]).text) if len(call.args) > 1 else None
     value = machine.attribute(call.args[0], name, call.site)
-    return Unknown(sources=(value, call.args[2])) if len(call.args) > 2 and isinstance(value, Unknown) and value.member else value
+    return (
+        Unknown(sources=(value, call.args[2]))
+        if len(call.args) > 2 and isinstance(value, Unknown) and value.member
+        else value
+    )
 
 
 @handles("builtins.setattr", quiet=True)
@@ -256,7 +262,13 @@ def _locals(machine: "Interpreter", call: Call) -> Value | None:
 @handles("builtins.callable", quiet=True)
 def _callable(machine: "Interpreter", call: Call) -> Value | None:
     value = call.args[0] if call.args else Unknown()
-    return TRUE if isinstance(value, Function | Bound | Class) else FALSE if isinstance(value, Const | Seq | Dict) else None
+    return (
+        TRUE
+        if isinstance(value, Function | Bound | Class)
+        else FALSE
+        if isinstance(value, Const | Seq | Dict)
+        else None
+    )
 
 
 @handles("builtins.isinstance", quiet=True)
@@ -273,7 +285,9 @@ def _isinstance(machine: "Interpreter", call: Call) -> Value | None:
         actual = object
     elif not isinstance(value, Const | Seq | Dict):
         return None
-    names = [kind.name if isinstance(kind, External) else "builtins." if isinstance(kind, Class) else "" for kind in kinds]
+    names = [
+        kind.name if isinstance(kind, External) else "builtins." if isinstance(kind, Class) else "" for kind in kinds
+    ]
     if any(f"builtins.{base.__name__}" in names for base in actual.__mro__):
         return TRUE
     return FALSE if all(name in _TYPES or name == "builtins." for name in names) else None

@@ -53,7 +53,9 @@ def _start(machine: "Interpreter", call: Call) -> Value | None:
 _MAPS = ("map", "imap", "imap_unordered", "map_async", "starmap", "starmap_async")
 
 
-@handles(*(f"{kind}.{method}" for kind in ("pool", "thread_pool") for method in (*_MAPS, "apply", "apply_async", "submit")))
+@handles(
+    *(f"{kind}.{method}" for kind in ("pool", "thread_pool") for method in (*_MAPS, "apply", "apply_async", "submit"))
+)
 def _pool_task(machine: "Interpreter", call: Call) -> Value | None:
     function = call.argument("func", 0)
     made = call.receiver.event if isinstance(call.receiver, Obj) else None

@@ -27,11 +27,11 @@ def _load(machine: "Interpreter", call: Call) -> Value | None:
 
 
 def _read(machine: "Interpreter", source: Value, format: "Format") -> Value | None:
-    while isinstance(source, Opaque) and source.event and not isinstance(source, Flag):
-        if source.event.name == "builtins.open":
-            source = source.event.argument("file") or Unknown()
-        elif source.event.name == "file.read" and source.event.receiver:
-            source = source.event.receiver
+    while isinstance(source, Opaque) and (made := source.event):
+        if made.name == "builtins.open":
+            source = made.argument("file") or Unknown()
+        elif made.name == "file.read" and made.receiver:
+            source = made.receiver
         else:
             return None
     if not isinstance(name := assumed(source), str):

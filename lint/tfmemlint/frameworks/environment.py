@@ -29,9 +29,11 @@ if TYPE_CHECKING:
     from tfmemlint.analysis.interpreter import Interpreter
 
 
-
 def word_value(word: Word) -> Value:
-    return Unknown("the launcher computes it") if word.text is None else Const(word.text, word)
+    if word.text is None:
+        return Unknown("the launcher computes it")
+    text = Const(word.text, word)
+    return Flag(f"${min(word.inherits)}", text, None) if word.inherits else text
 
 
 @singleton("os.environ")
@@ -132,7 +134,9 @@ def _argv(machine: "Interpreter") -> Value:
 def _extend_path(machine: "Interpreter", call: Call) -> Value | None:
     folder = literal(call.args[-1]) if call.args else None
     # An empty entry stands for a folder that we can't tell.
-    machine.search_path.append(os.path.normpath(os.path.join(working_folder(machine), folder)) if isinstance(folder, str) else "")
+    machine.search_path.append(
+        os.path.normpath(os.path.join(working_folder(machine), folder)) if isinstance(folder, str) else ""
+    )
     return NONE
 
 

@@ -63,7 +63,15 @@ def _split(text: str) -> list[str]:
     return text.split(",")
 
 
-_TYPES = {"int": int, "integer": int, "float": float, "str": str, "string": str, "enum": str, "list": _split}
+_TYPES: dict[str, Callable[[str], Any]] = {
+    "int": int,
+    "integer": int,
+    "float": float,
+    "str": str,
+    "string": str,
+    "enum": str,
+    "list": _split,
+}
 
 
 def _value(option: Option, launch: Launch | None, all_options: Sequence[Option] = ()) -> Value:
@@ -115,7 +123,8 @@ def _positional(option: Option, words: Sequence[Word], all_options: Sequence[Opt
     free = [
         word
         for before, word in zip((None, *words), words, strict=False)
-        if not _is_option(word) and not (before and _is_option(before) and "=" not in (before.text or "") and before.text not in switches)
+        if not _is_option(word)
+        and not (before and _is_option(before) and "=" not in (before.text or "") and before.text not in switches)
     ]
     position = [each for each in all_options if not each.spellings].index(option)
     if position >= len(free) or any(each.many for each in all_options):
@@ -135,7 +144,9 @@ def _make_parser(machine: "Interpreter", call: Call) -> Value | None:
     return Obj("parser", call)
 
 
-@handles("parser.add_argument_group", "parser.add_mutually_exclusive_group", "parser.add_subparsers", "parser.add_parser")
+@handles(
+    "parser.add_argument_group", "parser.add_mutually_exclusive_group", "parser.add_subparsers", "parser.add_parser"
+)
 def _same_parser(machine: "Interpreter", call: Call) -> Value | None:
     _parser_of(call).complete &= "group" in call.method
     return call.receiver
@@ -165,7 +176,9 @@ def _option(call: Call) -> Option | None:
         option.convert = lambda _: Unknown("an action computes it")
     elif kind:
         known = _TYPES.get(kind.name.removeprefix("builtins.") if isinstance(kind, External) else literal(kind))
-        option.convert = _converter(known) if known and known is not _split else lambda _: Unknown("its type computes it")
+        option.convert = (
+            _converter(known) if known and known is not _split else lambda _: Unknown("its type computes it")
+        )
         if option.default and isinstance(literal(option.default), str):
             option.default = option.convert(option.default)
     if spellings and not option.default and not literal(call.keywords.get("required")):

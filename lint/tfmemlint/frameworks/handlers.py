@@ -1,8 +1,12 @@
 """The register of calls and names whose meaning needs code, since a table can't say it."""
 
+import importlib
+import pkgutil
 from collections.abc import Callable
+from functools import cache
 from typing import TYPE_CHECKING
 
+from tfmemlint import frameworks
 from tfmemlint.analysis.events import Call
 from tfmemlint.analysis.values import Value
 
@@ -16,6 +20,12 @@ Maker = Callable[["Interpreter"], Value]
 HANDLERS: dict[str, Handler] = {}
 QUIET: set[str] = set()  # calls that are of no interest to rules, and stay out of the trace
 SINGLETONS: dict[str, Maker] = {}  # such as `os.environ`: made once for each trace
+
+
+@cache
+def load_handlers() -> None:
+    for module in pkgutil.iter_modules(frameworks.__path__):
+        importlib.import_module(f"{frameworks.__name__}.{module.name}")
 
 
 def handles(*names: str, quiet: bool = False) -> Callable[[Handler], Handler]:

@@ -70,13 +70,20 @@ def _run_model(machine: "Interpreter", call: Call) -> Value | None:
     return None
 
 
-@handles("estimator.train", "estimator.fit", "estimator.evaluate", "estimator.predict", "tf.estimator.train_and_evaluate")
+@handles(
+    "estimator.train", "estimator.fit", "estimator.evaluate", "estimator.predict", "tf.estimator.train_and_evaluate"
+)
 def _run_estimator(machine: "Interpreter", call: Call) -> Value | None:
     machine.escape(*filter(is_code, call.inputs))
     estimator = call.receiver or call.argument("estimator", 0)
     made = estimator.event if isinstance(estimator, Obj) else None
     model_function = made and made.argument("model_fn")
-    if made and isinstance(model_function, Function | Bound) and isinstance(estimator, Obj) and "built" not in estimator.parts:
+    if (
+        made
+        and isinstance(model_function, Function | Bound)
+        and isinstance(estimator, Obj)
+        and "built" not in estimator.parts
+    ):
         estimator.parts["built"] = TRUE
         keywords = {"params": params} if (params := made.argument("params")) else {}
         with machine.under(call):

@@ -55,7 +55,9 @@ def _retried(work: Callable[[Item], Answer], items: Sequence[Item], lost: Callab
     return _retried(work, items[:middle], lost) + _retried(work, items[middle:], lost)
 
 
-def _forked(work: Callable[[Item], Answer], chunks: Sequence[Sequence[Item]], workers: int) -> Iterator[list[Answer] | None]:
+def _forked(
+    work: Callable[[Item], Answer], chunks: Sequence[Sequence[Item]], workers: int
+) -> Iterator[list[Answer] | None]:
     from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
     from multiprocessing import active_children, get_context
 

@@ -31,7 +31,9 @@ def survey(selection: Selection, state: State, files: Files, parallel: bool) -> 
         state.results.clear()
     read = partial(_entry, entries, files, selection.root.settings.declared_words)
     changed, touched = [], False
-    for path, entry in zip(stale, pool.each(read, stale, parallel and len(stale) > FILES_WORTH_A_POOL, read), strict=True):
+    for path, entry in zip(
+        stale, pool.each(read, stale, parallel and len(stale) > FILES_WORTH_A_POOL, read), strict=True
+    ):
         touched |= entries.get(path) != entry
         if path not in entries or entries[path].digest != entry.digest:
             changed.append(path)

@@ -1,13 +1,16 @@
 """What `[tool.tfmemlint]` and `tfmemlint.toml` may hold."""
 
 import re
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from tfmemlint.findings import SYNTAX_ERROR, Severity
 from tfmemlint.memory.hardware import card_bytes, parse_size
 from tfmemlint.rulebook import builtin_names
+
+if TYPE_CHECKING:
+    from tfmemlint.frameworks.api import Api
 
 ALL_RULES = "ALL"
 
@@ -77,6 +80,11 @@ class Settings(Table):
     @property
     def declared_words(self) -> tuple[str, ...]:
         """The last parts of the names of declared calls: code that holds none of them can't make such a call."""
+        return ()
+
+    @property
+    def declared_apis(self) -> tuple["Api", ...]:
+        """Rows to add to the framework table."""
         return ()
 
     def selects(self, rule: str) -> bool:

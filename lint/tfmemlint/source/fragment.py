@@ -46,7 +46,9 @@ class Fragment:
         self._lines, self._node = lines, node
         self.text = "\n".join(lines[first - 1 : last]) + "\n"
         self._indented = self.text[0] in " \t"
-        self._code = ("if 1:\n" if self._indented else "") + self.text + tail
+        self._code = (
+            ("if 1:\n" if self._indented else "") + self.text + (tail or "\n")
+        )  # a last line may end in a backslash
         self._tree = _TREES.get(self._code)
 
     @property
@@ -106,8 +108,10 @@ class Site(NamedTuple):
 
     @property
     def heading(self) -> Span:
-        """What a finding underlines: for a block, only its first line."""
-        span = self.span
+        """What a finding underlines: for a block its first line, and for what is assigned to the whole assignment."""
+        span, parent = self.span, self.parent
+        if parent and isinstance(parent.node, cst.AssignTarget) and parent.parent:
+            return parent.parent.span
         if not isinstance(self.node, cst.BaseCompoundStatement):
             return span
         line = self.document.lines[span.start.line - 1]
@@ -133,7 +137,7 @@ class Site(NamedTuple):
             yield site
             site = site.parent
 
-    def enclosing(self, *kinds: type[cst.CSTNode]) -> "Site | None":
+    def enclosing(self, *kinds: type) -> "Site | None":
         return next((site for site in self.ancestors() if isinstance(site.node, kinds)), None)
 
     @property

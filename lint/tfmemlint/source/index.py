@@ -77,7 +77,9 @@ class Index:
         return any(file in self.summaries and self.summaries[file].has_effects for last in files for file in last)
 
 
-_PLAIN = frozenset({"dict", "list", "set", "tuple", "frozenset", "range", "len", "int", "float", "str", "print", "object"})
+_PLAIN = frozenset(
+    {"dict", "list", "set", "tuple", "frozenset", "range", "len", "int", "float", "str", "print", "object"}
+)
 
 
 def _reversed(edges: Edges) -> Edges:

@@ -64,7 +64,7 @@ def summarise(source: SourceFile, words: tuple[str, ...] = ()) -> Summary:
         has_anchor=has_anchor(text, words),
         has_effects=has_effects,
         acts=(has_effects and _has(top, _EFFECT_WORDS)) or _has(top, words),
-        sets_up=_has(text, _SETUP_WORDS) or _has(text, ("ConfigProto", "multiprocessing")),
+        sets_up=_has(text, _SETUP_WORDS) or _has(text, ("ConfigProto", "multiprocessing", ".device(", "Strategy(")),
         is_test="TestCase)" in text or "TestCase," in text or "test.main(" in text,
     )
 

@@ -1,0 +1,112 @@
+"""The device strings that a program places work on."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from tfmemlint.analysis.definitions import Bound, Function, Instance
+from tfmemlint.analysis.events import Call, Event
+from tfmemlint.analysis.flow import made_by
+from tfmemlint.analysis.symbols import assumed, compute, template
+from tfmemlint.analysis.trace import Trace, per_trace
+from tfmemlint.analysis.values import Const, Obj, Seq, Unknown, Value, is_none, options
+from tfmemlint.source.fragment import Site
+
+GPU_NAME = re.compile(r"(?i)(?<![a-z_])gpu:(\d+|\0)(?![\d\0])")
+_LISTS = {
+    "tf.distribute.MirroredStrategy": "devices",
+    "tf.distribute.OneDeviceStrategy": "device",
+    "tf.distribute.CentralStorageStrategy": "compute_devices",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Placement:
+    call: Call  # of `tf.device`, or of a strategy
+    name: Value  # the device string
+    type: Literal["gpu", "cpu", "unknown"]
+    index: Value | None = None  # of a GPU
+    certain: bool = True  # it is the only name that the call can get
+
+    @property
+    def site(self) -> Site:
+        return self.call.argument_site(self.call.api.params[0]) or self.call.site
+
+
+def gpu_index(name: str) -> int:
+    found = GPU_NAME.search(name)
+    if not found:
+        raise ValueError(name)
+    return int(found[1])
+
+
+@per_trace
+def _by_call(trace: Trace) -> dict[Call, list[Placement]]:
+    found = {}
+    for call in (*trace.making("device"), *trace.calls(*_LISTS)):
+        given = call.argument(call.api.params[0])
+        names = list(dict.fromkeys(_names(given))) if given else []
+        certain = len(names) == 1 or isinstance(given, Seq)
+        found[call] = [placement for name in names if (placement := _placement(call, name, certain))]
+    return found
+
+
+@per_trace
+def placements(trace: Trace) -> list[Placement]:
+    return sorted((each for group in _by_call(trace).values() for each in group), key=lambda each: each.call.time)
+
+
+def placed_on(trace: Trace, event: Event) -> list[Placement]:
+    """The innermost device scope around the event that names a type of device."""
+    scopes = (_by_call(trace).get(scope.event) for scope in reversed(event.inside("device")) if scope.event)
+    return next(filter(None, scopes), [])
+
+
+def _names(given: Value, depth: int = 0) -> Iterator[Value]:
+    for value in options(given):
+        made = made_by(value)
+        if isinstance(value, Seq) and depth < 2:
+            yield from (name for item in value.items.values for name in _names(item, depth + 1))
+            if value.items.open and not value.items.loop:
+                yield Unknown()
+        elif isinstance(value, Function | Bound | Instance):
+            yield from _held_names(value)
+        elif isinstance(value, Obj) and made and value.kind == "device_setter":
+            yield from _names(made.argument("worker_device") or Const(None), depth)
+        elif isinstance(value, Obj) and made and value.kind == "device_spec":
+            parts = (made.argument("device_type") or Const(""), made.argument("device_index") or Const(0))
+            yield compute(_spec_name, *parts)
+        elif not is_none(value):
+            yield value
+
+
+def _spec_name(kind: str, index: int) -> str:
+    return f"/{kind}:{index}"
+
+
+def _held_names(chooser: Function | Bound | Instance) -> list[Value]:
+    """A device function returns one of the strings that it was made with."""
+    if isinstance(chooser, Function):
+        held = [*chooser.defaults.values(), *(chooser.scope.cells.values() if chooser.scope.parent else ())]
+    else:
+        held = list(
+            chooser.attrs.values() if isinstance(chooser, Instance) else (*chooser.args, *chooser.keywords.values())
+        )
+    return [value for value in held if GPU_NAME.search(template(value).text)] or [Unknown()]
+
+
+def _placement(call: Call, name: Value, certain: bool) -> Placement | None:
+    text, holes = template(name)
+    if found := GPU_NAME.search(text):
+        index = holes[text.count("\0", 0, found.start(1))] if found[1] == "\0" else compute(gpu_index, name)
+        return Placement(call, name, "gpu", Const(int(found[1])) if holes and found[1] != "\0" else index, certain)
+    default = assumed(name)
+    if isinstance(default, str) and GPU_NAME.search(default):
+        return Placement(call, name, "gpu", compute(gpu_index, name), certain)
+    if "cpu" in text.lower() or (isinstance(default, str) and "cpu" in default.lower()):
+        return Placement(call, name, "cpu", None, certain)
+    if re.search(r"(?i)gpu$", text):
+        return Placement(call, name, "gpu", Const(0), certain)
+    only_a_job = re.fullmatch(r"(/(job|task|replica):[^/]*)*", text)
+    return None if only_a_job else Placement(call, name, "unknown", None, certain)

@@ -1,0 +1,172 @@
+"""Edits that keep a file's style: its indentation, line ends, quotes and comments."""
+
+import re
+from collections.abc import Sequence
+from itertools import pairwise
+
+import libcst as cst
+
+from tfmemlint.findings import Edit, Position, Span
+from tfmemlint.source.document import Document
+from tfmemlint.source.fragment import Site
+from tfmemlint.source.lexing import PROSE, skeleton
+from tfmemlint.source.outline import Outline
+
+_ATOMS = (cst.Name, cst.Attribute, cst.Call, cst.Subscript, cst.Integer, cst.SimpleString)
+LINE_WIDTH = 100  # past which a new argument goes on a line of its own, in a call that already spans lines
+
+
+def replace(site: Site, text: str) -> Edit:
+    return Edit(site.span, text)
+
+
+def insert(document: Document, position: Position, text: str) -> Edit:
+    return Edit(Span(document.path, document.cell, position, position), text)
+
+
+def operand(site: Site) -> str:
+    """The expression's text, in brackets unless it needs none."""
+    return site.text if isinstance(site.node, _ATOMS) else f"({site.text})"
+
+
+def quoted(text: str, document: Document) -> str:
+    """A string literal, in the quotes that the file mostly uses."""
+    quotes = [found[0][0] for found in PROSE.finditer(document.text) if not found[0].startswith(("#", '"""', "'''"))]
+    quote = "'" if quotes.count("'") > quotes.count('"') else '"'
+    escaped = text.encode("unicode_escape").decode().replace(quote, "\\" + quote)
+    return f"{quote}{escaped}{quote}"
+
+
+def add_argument(call: Site, text: str) -> Edit | None:
+    """Adds a keyword argument. None where the place is not a call, or can't take one."""
+    if not isinstance(call.node, cst.Call) or any(argument.star == "**" for argument in call.node.args):
+        return None
+    document, end = call.document, call.span.end
+    if not call.node.args:
+        return insert(document, Position(end.line, end.column - 1), text)
+    last = call.node.args[-1]
+    if isinstance(last.value, cst.GeneratorExp) and not last.value.lpar:
+        return None
+    start, after = call.at(last).span.start, _outer_end(call.at(last.value))
+    own_line = not document.lines[start.line - 1][: start.column - 1].strip()
+    commented = "#" in skeleton(document.lines[after.line - 1][after.column - 1 :])
+    if own_line and not commented and (end.line > after.line or after.column + len(text) > LINE_WIDTH):
+        return insert(document, after, f",{document.newline}{indentation(document, start.line)}{text}")
+    return insert(document, after, f", {text}")
+
+
+def remove_argument(call: Site, keyword: str) -> Edit | None:
+    """None where it is the first argument, or has a comment before it."""
+    written = call.node.args if isinstance(call.node, cst.Call) else ()
+    for before, argument in pairwise(written):
+        if argument.keyword and argument.keyword.value == keyword:
+            ends = _outer_end(call.at(before.value)), _outer_end(call.at(argument.value))
+            span = Span(call.path, call.document.cell, *ends)
+            return None if "#" in skeleton(call.document.text_of(span)) else Edit(span, "")
+    return None
+
+
+def _outer_end(site: Site) -> Position:
+    brackets = getattr(site.node, "rpar", ())
+    return site.at(brackets[-1]).span.end if brackets else site.span.end
+
+
+def indentation(document: Document, line: int) -> str:
+    text = document.lines[line - 1]
+    return text[: len(text) - len(text.lstrip(" \t\f"))].rpartition("\f")[2]
+
+
+def indent_unit(document: Document) -> str:
+    found = re.search(r"(?m)^\w.*:[ \t#]*\n(?:[ \t#]*\n)*([ \t]+)[^\s#]", skeleton("\n".join(document.lines)))
+    return found[1] if found else "    "
+
+
+def has_own_lines(site: Site) -> bool:
+    """Its statement holds nothing else, and it is not the body of a one-line `if` or the like."""
+    node = site.statement.node
+    if site.enclosing(cst.SimpleStatementSuite, cst.Lambda, cst.BaseComp):
+        return False
+    return not isinstance(node, cst.SimpleStatementLine) or len(node.body) == 1
+
+
+def line_range(site: Site, comments: bool = True) -> tuple[int, int]:
+    """The first and last line of its statement, with the comments that stand right above it."""
+    statement = site.statement
+    span, lines = statement.span, site.document.lines
+    decorators = getattr(statement.node, "decorators", ())
+    first = statement.at(decorators[0]).span.start.line if decorators else span.start.line
+    floor = 1 if site.document.cell else 3  # a `#!` or coding line stays where it is
+    while comments and first > floor and lines[first - 2].lstrip().startswith("#") and '"""' not in lines[first - 2]:
+        first -= 1
+    return first, span.end.line
+
+
+def _block(document: Document, indent: str, lines: Sequence[str]) -> str:
+    return "".join((indent + line if line else "") + document.newline for line in lines)
+
+
+def insert_before(site: Site, *lines: str) -> Edit:
+    """New lines above the statement that holds the site, at its indentation."""
+    document = site.document
+    indent = indentation(document, line_range(site, comments=False)[0])
+    return insert(document, Position(line_range(site)[0], 1), _block(document, indent, lines))
+
+
+def insert_after(site: Site, *lines: str) -> Edit:
+    first, last = line_range(site, comments=False)
+    return insert_below(site.document, last, _block(site.document, indentation(site.document, first), lines))
+
+
+def insert_below(document: Document, line: int, block: str) -> Edit:
+    if line < len(document.lines):
+        return insert(document, Position(line + 1, 1), block)
+    end = Position(line, len(document.lines[-1]) + 1)
+    return insert(document, end, document.newline + block.removesuffix(document.newline))
+
+
+def lines_of(site: Site) -> list[str] | None:
+    """Its statement and comments, without their indentation. None if a string spans lines, which moving would change."""
+    first, last = line_range(site)
+    lines = site.document.lines[first - 1 : last]
+    if any("\n" in found[0] for found in PROSE.finditer("\n".join(lines))):
+        return None
+    indent = indentation(site.document, line_range(site, comments=False)[0])
+    return [line.removeprefix(indent) if line.startswith(indent) else line.lstrip() for line in lines]
+
+
+def replace_lines(first: Site, last: Site, *lines: str) -> Edit:
+    """Replaces a run of statements and their comments. With no new lines, a block that would be empty gets `pass`."""
+    document = first.document
+    start, end = line_range(first)[0], line_range(last)[1]
+    block = first.statement.parent
+    siblings = block.node.body if block and isinstance(block.node, cst.IndentedBlock) else None
+    if not lines and siblings and siblings[0] is first.statement.node and siblings[-1] is last.statement.node:
+        lines = ("pass",)
+    text = _block(document, indentation(document, line_range(first, comments=False)[0]), lines)
+    if end < len(document.lines):
+        return Edit(Span(document.path, document.cell, Position(start, 1), Position(end + 1, 1)), text)
+    stop = Position(end, len(document.lines[-1]) + 1)
+    return Edit(Span(document.path, document.cell, Position(start, 1), stop), text.removesuffix(document.newline))
+
+
+def move_before(site: Site, target: Site) -> tuple[Edit, Edit] | None:
+    lines = lines_of(site) if has_own_lines(site) and has_own_lines(target) else None
+    return (insert_before(target, *lines), replace_lines(site, site)) if lines else None
+
+
+def indented(document: Document, lines: Sequence[str]) -> list[str]:
+    unit = indent_unit(document)
+    return [unit + line if line else line for line in lines]
+
+
+def insert_at_top(outline: Outline, *lines: str) -> Edit | None:
+    """New lines before all else that the file runs: below its docstring and `__future__` imports."""
+    for piece in outline.pieces:
+        if (
+            piece.name != "__doc__"
+            and "__future__" not in piece.fragment.text
+            and piece.kind not in ("environment", "command")
+        ):
+            document = piece.fragment.document
+            return insert(document, Position(piece.fragment.first, 1), _block(document, "", lines))
+    return None

@@ -1,0 +1,93 @@
+"""A ConfigProto is changed after the session was made from it.
+
+## What it finds
+
+A GPU option that is set after `tf.Session`, an Estimator or a `ConfigProto` has copied the object that holds it,
+when nothing later reads that object again.
+
+## What happens to memory
+
+The copy was taken without the option, and TensorFlow says nothing. The session claims GPU memory as if growth, the
+cap or the list of visible GPUs had never been asked for.
+
+## Example
+
+```python
+import tensorflow as tf
+
+config = tf.ConfigProto()
+session = tf.Session(config=config)
+config.gpu_options.allow_growth = True
+```
+
+## Use instead
+
+```python
+import tensorflow as tf
+
+config = tf.ConfigProto()
+config.gpu_options.allow_growth = True
+session = tf.Session(config=config)
+```
+
+## Fix safety
+
+The fix moves the assignment above the session, if both are in one block and the value is ready by then. It is safe for
+growth. It is unsafe for a cap, which the model must then fit under, and for a list of GPUs, which renumbers the devices.
+"""
+
+from collections.abc import Iterator
+
+from tfmemlint.analysis.configs import Option, all_options, openings
+from tfmemlint.analysis.events import Call, Store
+from tfmemlint.analysis.naming import can_move_up
+from tfmemlint.analysis.problem import Problem
+from tfmemlint.analysis.trace import Trace
+from tfmemlint.analysis.values import options
+from tfmemlint.analysis.wording import effect_of_losing, option_fix
+from tfmemlint.findings import Fix, Severity
+from tfmemlint.fix import edits
+
+SEVERITY: Severity = "error"
+
+
+def check(trace: Trace) -> Iterator[Problem]:
+    for option in all_options(trace):
+        if not option.affects_memory or not isinstance(option.event, Store):
+            continue
+        readers = _readers(trace, option)
+        earlier = [reader for reader in readers if reader.precedes(option.event)]
+        if not earlier or any(option.event.precedes(reader) for reader in readers):
+            continue
+        if trace.escaped(option.owner) and trace.kind != "open":
+            trace.silence(option.site, "unseen code may yet make a session from this config")
+            continue
+        yield Problem(
+            f"`{option.name}` is set after its config was read, so {effect_of_losing(trace, [option])}",
+            f"set `{option.name}` before line {earlier[0].site.span.start.line}",
+            option.site,
+            "this changes nothing",
+            [(earlier[0].site, "the options are copied here")],
+            _move_up(trace, option, earlier[0]),
+        )
+
+
+def _readers(trace: Trace, option: Option) -> list[Call]:
+    if option.owner.kind == "config":
+        return [opening.reader for opening in openings(trace) if option.owner in opening.configs]
+    configs = trace.making("config")
+    return [
+        call
+        for call in configs
+        if "gpu_options" in call.keywords and option.owner in options(call.keywords["gpu_options"])
+    ]
+
+
+def _move_up(trace: Trace, option: Option, reader: Call) -> Fix | None:
+    store = option.event
+    target = next((event for event in reader.path() if event.context.scope is store.context.scope), None)
+    if not target or not store.accompanies(target) or store.context.passes != target.context.passes:
+        return None
+    ready = can_move_up(trace, store, target, harmless=("str", "float", "int"))
+    moved = edits.move_before(store.site, target.site) if ready else None
+    return option_fix("Set the option before the config is read", [option], moved) if moved else None
