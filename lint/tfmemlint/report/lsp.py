@@ -1,6 +1,6 @@
 """Findings as the Language Server Protocol's JSON, for the `lsp` format and for the server."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,13 @@ Json = dict[str, Any]
 
 _SEVERITIES = {"error": 1, "warning": 2}
 _UNITS = {"utf-8": ("utf-8", 1), "utf-16": ("utf-16-le", 2), "utf-32": ("utf-32-le", 4)}  # codec, bytes a unit
+BOM = "\ufeff"
+
+
+def characters(line: str, units: int, encoding: str) -> int:
+    """How many of a line's characters lie before a client's column."""
+    codec, size = _UNITS[encoding]
+    return len(line.encode(codec, "surrogatepass")[: units * size].decode(codec, "replace"))
 
 
 @dataclass(frozen=True)
@@ -23,6 +30,7 @@ class Converter:
     files: Files
     encoding: str = "utf-16"  # of positions
     uris: Mapping[tuple[str, int | None], str] = field(default_factory=dict)
+    with_bom: Collection[str] = ()  # paths whose text, as the client has it, starts with one
 
     def uri(self, span: Span) -> str:
         known = self.uris.get((span.path, span.cell)) or self.uris.get((span.path, None))
@@ -31,8 +39,7 @@ class Converter:
     def range(self, span: Span) -> Json:
         if (span.path, span.cell) not in self.uris:
             span = in_file(self.files, span)
-        lines = source_lines(self.files, span)
-        return {"start": self._position(lines, span.start), "end": self._position(lines, span.end)}
+        return {"start": self._position(span, span.start), "end": self._position(span, span.end)}
 
     def location(self, span: Span) -> Json:
         return {"uri": self.uri(span), "range": self.range(span)}
@@ -63,15 +70,16 @@ class Converter:
 
     def workspace_edit(self, edits: Iterable[Edit]) -> Json:
         changes: dict[str, list[Json]] = {}
-        for edit in edits:
+        for edit in sorted(dict.fromkeys(edits), key=lambda edit: edit.span.order):
             changes.setdefault(self.uri(edit.span), []).append(self.text_edit(edit))
         return {"changes": changes}
 
-    def _position(self, lines: list[str], position: Position) -> Json:
-        character = position.column - 1
+    def _position(self, span: Span, position: Position) -> Json:
+        lines, character = source_lines(self.files, span), position.column - 1
         if position.line <= len(lines):
             codec, size = _UNITS[self.encoding]
-            character = len(lines[position.line - 1][:character].encode(codec, "surrogatepass")) // size
+            mark = BOM if position.line == 1 and span.path in self.with_bom else ""
+            character = len((mark + lines[position.line - 1][:character]).encode(codec, "surrogatepass")) // size
         return {"line": position.line - 1, "character": character}
 
 

@@ -1,0 +1,8 @@
+"""`tfmemlint server`"""
+
+
+def command() -> None:
+    """Run the language server for an editor, over standard input and output."""
+    from tfmemlint.server.protocol import serve
+
+    serve()

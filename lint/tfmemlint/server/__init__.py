@@ -1,0 +1,1 @@
+"""The language server. It keeps the open documents, and two worker processes check them."""

@@ -1,0 +1,58 @@
+"""A worker's job: the diagnostics of some open files."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
+
+from tfmemlint.errors import SourceError, UsageError
+from tfmemlint.findings import Finding
+from tfmemlint.paths import is_within
+from tfmemlint.report.lsp import Json
+from tfmemlint.report.manual import documented_rules
+from tfmemlint.request import Report
+from tfmemlint.server.snapshot import Snapshot
+from tfmemlint.server.worker import Outdated, interruptible_check
+from tfmemlint.settings.roots import Roots
+
+
+@dataclass
+class Answer:
+    diagnostics: dict[str, list[Json]] = field(default_factory=dict)  # by URI
+    pages: dict[str, str] = field(default_factory=dict)  # of the rules that they name
+    mistakes: list[str] = field(default_factory=list)  # in the settings
+    failures: list[str] = field(default_factory=list)  # our own
+
+
+def diagnose(snapshot: Snapshot, paths: Collection[str], importers: bool) -> Answer:
+    answer = Answer()
+    for named in _by_root(snapshot, paths):
+        try:
+            report = interruptible_check(replace(snapshot.request(named), importers=importers))
+        except (UsageError, SourceError) as error:
+            answer.mistakes.append(str(error))
+            continue
+        except Outdated:
+            raise
+        except Exception as error:  # our own fault must not cost the other roots their findings
+            answer.failures.append(f"{named[0]}: internal error: {error!r}")
+            continue
+        for params in snapshot.converter(report.files).publish_params(editor_findings(report)):
+            answer.diagnostics.setdefault(params["uri"], []).extend(params["diagnostics"])
+        rules, raised = documented_rules(report.settings.values()), {finding.rule for finding in report.findings}
+        answer.pages |= {name: f"**{name}**\n\n{rules[name].documentation}\n" for name in raised & rules.keys()}
+        answer.failures += report.failures
+    return answer
+
+
+def editor_findings(report: Report) -> list[Finding]:
+    """An editor can change any file, so no fix is withheld."""
+    return [replace(each, fix=each.withheld, note="") if each.withheld else each for each in report.findings]
+
+
+def _by_root(snapshot: Snapshot, paths: Collection[str]) -> list[list[str]]:
+    """Each root is checked apart, so that a mistake in its settings leaves the others alone."""
+    roots, groups = Roots(), defaultdict(list)
+    for path in paths:
+        folder = next((folder for folder in snapshot.folders if is_within(path, folder)), None)
+        groups[roots.locate(path, folder)].append(path)
+    return list(groups.values())

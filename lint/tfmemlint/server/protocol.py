@@ -1,0 +1,172 @@
+"""The protocol's messages, and what each sets going."""
+
+import os
+import sys
+from collections.abc import Sequence
+
+from lsprotocol import types
+from pygls.lsp.server import LanguageServer
+from pygls.protocol import default_converter
+
+from tfmemlint import __version__
+from tfmemlint.errors import SourceError, UsageError
+from tfmemlint.report.lsp import Json
+from tfmemlint.server.actions import FIX_ALL, QUICK_FIX, fix_all, quick_fixes, touches
+from tfmemlint.server.documents import Documents, path_of
+from tfmemlint.server.publisher import Publisher
+from tfmemlint.server.worker import Outdated, Worker, stop_workers
+from tfmemlint.source.kinds import KINDS
+
+_WATCHED = "**/*.{" + ",".join(ending[1:] for ending in (*KINDS, ".ini", ".cfg")) + "}"
+_PYTHON_CELLS = types.NotebookDocumentFilterWithCells(cells=[types.NotebookCellLanguage("python")])
+
+_converter = default_converter()  # type: ignore[no-untyped-call]
+
+
+class Server(LanguageServer):
+    quick: Worker
+    full: Worker
+    documents: Documents
+    publisher: Publisher
+
+    def changed(self, saved: str | None = None) -> None:
+        self.publisher.update(self.documents.snapshot(), saved)
+
+    def publish(self, params: Json) -> None:
+        self.text_document_publish_diagnostics(_converter.structure(params, types.PublishDiagnosticsParams))
+
+
+server = Server(
+    "tfmemlint",
+    __version__,
+    types.TextDocumentSyncKind.Full,
+    types.NotebookDocumentSyncOptions([_PYTHON_CELLS], save=True),
+    converter_factory=lambda: _converter,
+)
+
+
+def serve() -> None:
+    # The protocol gets standard output to itself. Whatever else is printed, here or by a worker, goes to the log.
+    channel = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+    try:
+        server.quick, server.full = Worker(), Worker()
+        server.start_io(stdout=channel)
+    finally:
+        stop_workers()
+
+
+@server.feature(types.INITIALIZE)
+def initialize(ls: Server, params: types.InitializeParams) -> None:
+    if params.root_uri and not params.workspace_folders:
+        ls.workspace.add_folder(types.WorkspaceFolder(params.root_uri, ""))
+    ls.documents = Documents(ls.workspace)
+    ls.publisher = Publisher(ls, ls.publish, ls.documents.snapshot(), ls.quick, ls.full)
+
+
+@server.feature(types.INITIALIZED)
+def watch_files(ls: Server, params: types.InitializedParams) -> None:
+    workspace = ls.client_capabilities.workspace
+    if workspace and workspace.did_change_watched_files and workspace.did_change_watched_files.dynamic_registration:
+        options = types.DidChangeWatchedFilesRegistrationOptions([types.FileSystemWatcher(_WATCHED)])
+        watch = types.Registration("files", types.WORKSPACE_DID_CHANGE_WATCHED_FILES, options)
+        ls.client_register_capability(types.RegistrationParams([watch]))
+
+
+@server.feature(types.WORKSPACE_DID_CHANGE_WATCHED_FILES)
+def files_changed(ls: Server, params: types.DidChangeWatchedFilesParams) -> None:
+    ls.publisher.refresh()
+
+
+@server.feature(types.WORKSPACE_DID_CHANGE_WORKSPACE_FOLDERS)
+def folders_changed(ls: Server, params: types.DidChangeWorkspaceFoldersParams) -> None:
+    ls.changed()
+
+
+@server.feature(types.TEXT_DOCUMENT_DID_OPEN)
+def opened(ls: Server, params: types.DidOpenTextDocumentParams) -> None:
+    ls.documents.open(params.text_document)
+    ls.changed()
+
+
+@server.feature(types.TEXT_DOCUMENT_DID_CHANGE)
+def edited(ls: Server, params: types.DidChangeTextDocumentParams) -> None:
+    ls.documents.change(params.text_document, params.content_changes)
+    ls.changed()
+
+
+@server.feature(types.TEXT_DOCUMENT_DID_SAVE)
+def saved(ls: Server, params: types.DidSaveTextDocumentParams) -> None:
+    ls.changed(path_of(params.text_document.uri, ".py"))
+
+
+@server.feature(types.TEXT_DOCUMENT_DID_CLOSE)
+def closed(ls: Server, params: types.DidCloseTextDocumentParams) -> None:
+    ls.documents.close([params.text_document])
+    ls.changed()
+
+
+@server.feature(types.NOTEBOOK_DOCUMENT_DID_OPEN)
+def notebook_opened(ls: Server, params: types.DidOpenNotebookDocumentParams) -> None:
+    ls.documents.open_cells(params.cell_text_documents)
+    ls.changed()
+
+
+@server.feature(types.NOTEBOOK_DOCUMENT_DID_CHANGE)
+def notebook_edited(ls: Server, params: types.DidChangeNotebookDocumentParams) -> None:
+    if cells := params.change.cells:
+        if cells.structure:
+            ls.documents.close(cells.structure.did_close or ())
+            ls.documents.open_cells(cells.structure.did_open or ())
+        for content in cells.text_content or ():
+            ls.documents.change(content.document, content.changes)
+        ls.changed()
+
+
+@server.feature(types.NOTEBOOK_DOCUMENT_DID_SAVE)
+def notebook_saved(ls: Server, params: types.DidSaveNotebookDocumentParams) -> None:
+    ls.changed(path_of(params.notebook_document.uri, ".ipynb"))
+
+
+@server.feature(types.NOTEBOOK_DOCUMENT_DID_CLOSE)
+def notebook_closed(ls: Server, params: types.DidCloseNotebookDocumentParams) -> None:
+    ls.documents.close(params.cell_text_documents)
+    ls.changed()
+
+
+@server.feature(types.TEXT_DOCUMENT_HOVER)
+def hover(ls: Server, params: types.HoverParams) -> types.Hover | None:
+    shown = ls.publisher.shown.get(params.text_document.uri, ())
+    places = ((each["code"], _converter.structure(each["range"], types.Range)) for each in shown)
+    here = {rule: at for rule, at in places if at.start <= params.position <= at.end and rule in ls.publisher.pages}
+    if not here:
+        return None
+    text = "\n---\n\n".join(ls.publisher.pages[rule] for rule in here)
+    return types.Hover(types.MarkupContent(types.MarkupKind.Markdown, text), next(iter(here.values())))
+
+
+@server.feature(types.TEXT_DOCUMENT_CODE_ACTION, types.CodeActionOptions(code_action_kinds=[QUICK_FIX, FIX_ALL]))
+async def code_actions(ls: Server, params: types.CodeActionParams) -> list[types.CodeAction]:
+    snapshot, uri, only = ls.publisher.snapshot, params.text_document.uri, params.context.only
+    path = next((path for path, texts in snapshot.buffers.items() for text in texts.values() if text.uri == uri), None)
+    if path is None:
+        return []
+    lines = range(params.range.start.line, params.range.end.line + 1)
+    # Editors ask whenever the cursor moves, and most lines have no finding.
+    is_clean = ls.publisher.is_settled and not any(touches(d["range"], lines) for d in ls.publisher.shown.get(uri, ()))
+    # On saving a notebook, each cell is asked at once, and the edits must be made only once.
+    is_first = next(iter(snapshot.buffers[path].values())).uri == uri
+    is_repeat = params.context.trigger_kind == types.CodeActionTriggerKind.Automatic and not is_first
+    actions = []
+    try:
+        if _is_wanted(QUICK_FIX, only) and not is_clean:
+            actions += await ls.full.run(quick_fixes, snapshot, path, uri, lines)
+        if _is_wanted(FIX_ALL, only) and (actions or (only and not is_repeat)):
+            actions += await ls.full.run(fix_all, snapshot, path)
+    except (Outdated, UsageError, SourceError):  # the publisher tells of wrong settings
+        return []
+    return [_converter.structure(action, types.CodeAction) for action in actions]
+
+
+def _is_wanted(kind: str, only: Sequence[str] | None) -> bool:
+    return not only or any(kind == wanted or kind.startswith(wanted + ".") for wanted in only)
