@@ -1,17 +1,78 @@
-"""The shapes of NumPy arrays, worked out from how each was made."""
+"""The shapes and types of NumPy arrays, worked out from how each was made."""
 
 import math
+import operator
+import re
 from collections.abc import Sequence
 
 from tfmemlint.analysis.events import Call
-from tfmemlint.analysis.symbols import add, compute, literal, range_length, slice_length
-from tfmemlint.analysis.values import ONE, ZERO, Const, Obj, Opaque, Seq, Slice, Unknown, Value, is_none
+from tfmemlint.analysis.symbols import add, assumed, compute, literal, range_length, slice_length
+from tfmemlint.analysis.values import (
+    ONE,
+    ZERO,
+    Const,
+    Expr,
+    External,
+    Obj,
+    Opaque,
+    Seq,
+    Slice,
+    Unknown,
+    Value,
+    is_none,
+)
 
 Shape = tuple[Value, ...]
 
 _SIZE_POSITIONS = {"randint": 2, "integers": 2, "normal": 2, "uniform": 2, "choice": 1}
 _SAME_SHAPE = {"array", "asarray", "zeros_like", "ones_like", "empty_like", "astype", "copy", "float32", "float64"}
 _SAME_SHAPE |= {"sin", "cos", "abs", "exp", "tanh", "clip"}
+_METHODS = ("astype", "reshape", "copy")  # also of a slice of an array, which has no kind
+_MASKS = (operator.eq, operator.lt, operator.le, operator.not_, operator.and_, operator.or_)
+_TYPE_POSITIONS = {"zeros": 1, "ones": 1, "empty": 1, "ndarray": 1, "full": 2, "array": 1, "asarray": 1}
+_EIGHT_BYTES = {"zeros", "ones", "empty", "ndarray", "eye", "identity", "arange", "linspace"}
+_TYPE_WIDTHS = {"bool": 1, "bool_": 1, "half": 2, "single": 4, "double": 8, "float": 8, "int": 8}
+
+
+def known_array(call: Call, shape: Sequence[Value], dtype: str) -> Obj:
+    """An array that a library hands out."""
+    array = Obj("array", call)
+    array.parts.update(dimensions=Seq(shape, tuple), dtype=Const(dtype))
+    return array
+
+
+def type_width(dtype: Value | None) -> int | None:
+    """The bytes of one element, from `np.float32`, `tf.uint8`, `"float16"` or the like."""
+    name = dtype.name.rpartition(".")[2] if isinstance(dtype, External) else assumed(dtype)
+    if not isinstance(name, str):
+        return None
+    bits = re.fullmatch(r"[a-z_]+(8|16|32|64|128)", name)
+    return int(bits[1]) // 8 if bits else _TYPE_WIDTHS.get(name)
+
+
+def width_of(array: Value) -> int:
+    """The bytes that one element has at least."""
+    while isinstance(array, Opaque):
+        if "dtype" in array.parts and (width := type_width(array.parts["dtype"])):
+            return width
+        if isinstance(array, Obj) and isinstance(array.member, Seq):
+            sides = array.member.items.values
+            width = max(map(width_of, sides))
+            # A float turns bytes into doubles, and leaves floats as they are.
+            return 8 if width == 1 and any(isinstance(assumed(side), float) for side in sides) else width
+        if not (call := array.event):
+            array = array.parent or ZERO
+            continue
+        name = call.method or call.name.rpartition(".")[2]
+        if dtype := call.argument("dtype", 0 if name == "astype" else _TYPE_POSITIONS.get(name)):
+            return type_width(dtype) or 1
+        if name in _EIGHT_BYTES or (call.name.startswith("np.random.") and name not in ("permutation", "choice")):
+            return 8
+        if width := 4 if name in ("to_categorical", "pad_sequences") else type_width(Const(name)):
+            return width
+        source = call.inputs[0] if call.inputs else ZERO
+        array = source.items.values[0] if isinstance(source, Seq) and source.items.values else source
+    return 1
 
 
 def length_of(value: Opaque) -> Value:
@@ -56,8 +117,8 @@ def _derive(value: Opaque) -> Shape | None:
         return _broadcast([side or () for side in sides]) if all(scalar) and any(sides) else None
     if isinstance(value, Unknown) and value.parent and isinstance(value.member, Value):
         shape = shape_of(value.parent) if isinstance(value.parent, Opaque) else None
-        return _indexed(shape, value.member) if shape else None
-    return None
+        return indexed(shape, value.member) if shape else None
+    return _of_call(value.event) if value.event and value.event.method in _METHODS else None
 
 
 def _broadcast(shapes: Sequence[Shape]) -> Shape:
@@ -66,14 +127,17 @@ def _broadcast(shapes: Sequence[Shape]) -> Shape:
     return tuple(next((size for size in column if literal(size) != 1), ONE) for column in columns)
 
 
-def _indexed(shape: Shape, key: Value) -> Shape | None:
+def indexed(shape: Shape, key: Value) -> Shape | None:
     keys = key.items.values if isinstance(key, Seq) and key.type is tuple else (key,)
     result: list[Value] = []
     rest = list(shape)
-    for part in keys:
-        if is_none(part):
+    for position, part in enumerate(keys):
+        if _adds_axis(part):
             result.append(ONE)
-        elif not rest:
+        elif literal(part) is Ellipsis:
+            skipped = max(len(rest) - sum(not _adds_axis(later) for later in keys[position + 1 :]), 0)
+            result, rest = result + rest[:skipped], rest[skipped:]
+        elif not rest or (isinstance(part, Expr) and part.fn in _MASKS) or (len(keys) > 1 and type(part) is Unknown):
             return None
         elif isinstance(part, Slice):
             size = rest.pop(0)
@@ -89,6 +153,10 @@ def _indexed(shape: Shape, key: Value) -> Shape | None:
     return (*result, *rest)
 
 
+def _adds_axis(key: Value) -> bool:
+    return is_none(key) or (isinstance(key, External) and key.name.endswith(".newaxis"))
+
+
 def _dimensions(value: Value | None) -> Shape | None:
     if isinstance(value, Seq):
         return None if value.items.open else value.items.values
@@ -98,8 +166,8 @@ def _dimensions(value: Value | None) -> Shape | None:
 
 
 def _of_call(call: Call) -> Shape | None:
-    name = call.name.rpartition(".")[2]
-    args = (call.receiver, *call.args) if call.name.startswith("array.") and call.receiver else call.args
+    name = call.method or call.name.rpartition(".")[2]
+    args = (call.receiver, *call.args) if name in _METHODS and call.receiver else call.args
     if call.spread:
         return None
     if name in ("zeros", "ones", "empty", "full", "ndarray"):
@@ -127,6 +195,9 @@ def _of_call(call: Call) -> Shape | None:
         return None
     if name == "to_categorical":
         return shape[0] if shape else ONE, call.argument("num_classes", 1) or Unknown()
+    if name == "pad_sequences":
+        length = call.argument("maxlen", 1)
+        return shape[0] if shape else ONE, Unknown() if length is None or is_none(length) else length
     if name == "expand_dims" and isinstance(axis := literal(call.argument("axis", 1)), int):
         axis %= len(shape) + 1
         return (*shape[:axis], ONE, *shape[axis:])

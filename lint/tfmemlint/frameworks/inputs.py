@@ -1,0 +1,79 @@
+"""Data whose shapes are known beforehand, and the elements that a dataset hands to its `map`."""
+
+from typing import TYPE_CHECKING
+
+from tfmemlint.analysis.definitions import Bound, Function
+from tfmemlint.analysis.events import Call
+from tfmemlint.analysis.functions import is_code
+from tfmemlint.analysis.symbols import assumed
+from tfmemlint.analysis.values import ZERO, Const, Obj, Seq, Unknown, Value
+from tfmemlint.frameworks.arrays import known_array, shape_of
+from tfmemlint.frameworks.handlers import handles
+from tfmemlint.memory.datasets import ARGUMENTS_THAT_CHANGE_ROWS, DATASETS
+
+if TYPE_CHECKING:
+    from tfmemlint.analysis.interpreter import Interpreter
+
+_MNIST_READERS = (
+    "tf.examples.tutorials.mnist.input_data",
+    "tf.contrib.learn.datasets.mnist",
+    "tf.contrib.learn.python.learn.datasets.mnist",
+)
+_MNIST_ROWS = {"train": 55_000, "validation": 5_000, "test": 10_000}
+
+
+@handles(*(f"keras.datasets.{name}.load_data" for name in DATASETS))
+def _load_data(machine: "Interpreter", call: Call) -> Value | None:
+    if call.spread or len(call.args) > 1 or ARGUMENTS_THAT_CHANGE_ROWS & call.keywords.keys():
+        return None
+    splits = (
+        Seq((known_array(call, [*map(Const, array.shape)], array.dtype) for array in split), tuple)
+        for split in DATASETS[call.name.split(".")[2]]
+    )
+    return Seq(splits, tuple)
+
+
+@handles(*(f"{module}.read_data_sets" for module in _MNIST_READERS))
+def _read_mnist(machine: "Interpreter", call: Call) -> Value | None:
+    if call.spread or len(call.args) > 1 or "validation_size" in call.keywords:
+        return None
+    image = (784,) if assumed(call.keywords.get("reshape", Const(True))) else (28, 28, 1)
+    label = (10,) if assumed(call.keywords.get("one_hot")) else ()
+    data = Obj("mnist", call)
+    for name, rows in _MNIST_ROWS.items():
+        data.attrs[name] = split = Obj("mnist_split", None, data, name)
+        split.attrs.update(
+            images=known_array(call, [*map(Const, (rows, *image))], "float32"),
+            labels=known_array(call, [*map(Const, (rows, *label))], "uint8"),
+            num_examples=Const(rows),
+        )
+    return data
+
+
+@handles("mnist_split.next_batch")
+def _next_batch(machine: "Interpreter", call: Call) -> Value | None:
+    rows = call.argument("batch_size")
+    if not rows or not isinstance(call.receiver, Obj):
+        return None
+    images, labels = ((shape_of(call.receiver.attrs[name]) or ())[1:] for name in ("images", "labels"))
+    return Seq((known_array(call, (rows, *images), "float32"), known_array(call, (rows, *labels), "uint8")), tuple)
+
+
+@handles("dataset.map")
+def _map(machine: "Interpreter", call: Call) -> Value | None:
+    """The function gets what a loop over the dataset would get, spread over its parameters."""
+    function = call.argument("map_func", 0)
+    if function and is_code(function):
+        element, count = Unknown(parent=call.receiver, member=ZERO), _required(function)
+        parts = [element] if count == 1 else [Unknown(parent=element, member=Const(at)) for at in range(count)]
+        call.keywords["*results"] = Seq([machine.call_back(function, call, *parts, spread=not count)], tuple)
+    return None
+
+
+def _required(function: Value) -> int:
+    """How many positional arguments it must be given."""
+    given = function if isinstance(function, Bound) else Bound(function, ())
+    if not isinstance(given.function, Function):
+        return 0
+    left = given.function.node.params.params[len(given.args) :]
+    return sum(not parameter.default and parameter.name.value not in given.keywords for parameter in left)

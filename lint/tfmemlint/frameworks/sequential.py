@@ -1,0 +1,23 @@
+"""Walks the program's own layers where a Sequential model, and not the program, is what calls them."""
+
+from typing import TYPE_CHECKING
+
+from tfmemlint.analysis.definitions import Instance
+from tfmemlint.analysis.events import Call
+from tfmemlint.analysis.values import Obj, Seq, Value
+from tfmemlint.frameworks.handlers import handles
+
+if TYPE_CHECKING:
+    from tfmemlint.analysis.interpreter import Interpreter
+
+FORWARD = "forward pass"  # among a layer's parts: the tensor that it was given, and its result
+
+
+@handles("keras.Sequential", "model.add")
+def _stack(machine: "Interpreter", call: Call) -> Value | None:
+    given = call.argument("layers") or call.argument("layer")
+    for layer in given.items.values if isinstance(given, Seq) else (given,):
+        if isinstance(layer, Instance) and FORWARD not in layer.parts and machine.own_method(layer, "call"):
+            source = Obj("tensor", call)
+            layer.parts[FORWARD] = Seq((source, machine.call_back(layer, call, source)), tuple)
+    return None
