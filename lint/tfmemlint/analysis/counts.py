@@ -1,17 +1,46 @@
 """How often a loop runs."""
 
+import math
+
 from tfmemlint.analysis.events import Loop
+from tfmemlint.analysis.flow import made_by
 from tfmemlint.analysis.symbols import assumed, assumed_int
+from tfmemlint.analysis.values import Seq, Stream, Value
 
 _LONGEST_WHILE = 128  # passes that are tried before a `while` counts as being of unknown length
+_DEFAULT_FOLDS = 5
 
 
 def pass_count(loop: Loop) -> int | None:
     """With flags at their defaults; None where it is unknown."""
     if loop.count or not loop.test:
-        return assumed_int(loop.count)
+        count = assumed_int(loop.count)
+        return _length(loop.iterable) if count is None else count
     for number in range(1, _LONGEST_WHILE):
         goes_on = assumed(loop.test, {loop.index: number})
         if not goes_on:
             return None if goes_on is None else number
+    return None
+
+
+def _length(iterable: Value | None) -> int | None:
+    """Of what a library yields, where its arguments tell."""
+    if isinstance(iterable, Stream):
+        lengths = [assumed_int(iterable.count), *map(_length, iterable.sources)]
+        return min((length for length in lengths if length is not None), default=None)
+    if isinstance(iterable, Seq) and not iterable.items.open:
+        return len(iterable.items.values)
+    if isinstance(listed := assumed(iterable), list | tuple):
+        return len(listed)
+    if not (call := made_by(iterable)):
+        return None
+    if call.name == "dataset.take":
+        return assumed_int(call.argument("count", 0))
+    if call.name == "itertools.product" and not call.keywords:
+        lengths = [_length(factor) for factor in call.args]
+        return None if None in lengths else math.prod(filter(None, lengths))
+    splitter = made_by(call.receiver) if call.method == "split" else None
+    if splitter and splitter.name.startswith("sklearn.") and splitter.name.endswith(("Fold", "Split")):
+        folds = splitter.argument("n_splits", 0)
+        return assumed_int(folds) if folds else _DEFAULT_FOLDS
     return None

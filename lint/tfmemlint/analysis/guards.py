@@ -1,0 +1,107 @@
+"""On how many of a loop's later passes an event happens, given the branches around it."""
+
+import operator
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import libcst as cst
+
+from tfmemlint.analysis.counts import pass_count
+from tfmemlint.analysis.events import Event, Loop
+from tfmemlint.analysis.flow import ingredients
+from tfmemlint.analysis.symbols import assumed, assumed_int, both, either, is_textual, modulo
+from tfmemlint.analysis.values import Carried, Expr, Value
+from tfmemlint.source.fragment import Site
+
+MANY = 1_000_000  # stands for a number of passes that is unknown
+_TRIED = 64  # early passes for which a condition is worked out
+_USUAL_PERIOD = 100  # of `step % n == 0`, where n is unknown
+
+
+class Frequency(NamedTuple):
+    passes: float
+    exact: bool
+    period: int = 1  # it happens on one pass in so many
+
+
+def frequency(event: Event, loop: Loop) -> Frequency:
+    """The event lies in the pass that stands for all but the first."""
+    count = pass_count(loop)
+    later = max((MANY if count is None else count) - 1, 0)
+    if _ends(event, loop) or any(arm.site and _is_latch(arm.site, arm.taken, loop) for arm in event.context.arms):
+        return Frequency(0, exact=False)
+    passes, exact, period = float(later), count is not None and not loop.may_break, 1
+    for condition, taken in (part for arm in event.context.arms for part in _conjuncts(arm.condition, arm.taken)):
+        inside = list(ingredients(condition))
+        counts_passes = any(part is loop.index or (isinstance(part, Carried) and part.loop is loop) for part in inside)
+        is_equality = isinstance(condition, Expr) and condition.fn is operator.eq
+        cycle = next((p for p in inside if isinstance(p, Expr) and p.fn is modulo and not is_textual(p)), None)
+        if cycle and taken != (cycle is condition):
+            period = max(period, assumed_int(cycle.inputs[1]) or _USUAL_PERIOD)
+        elif counts_passes and not cycle:
+            passes = min(passes, 1 if is_equality and taken else _passes_with(condition, taken, loop, later))
+        exact = exact and assumed(condition) is not None
+    return Frequency(passes / period, exact, period)
+
+
+def _conjuncts(condition: Value, taken: bool) -> Iterator[tuple[Value, bool]]:
+    if isinstance(condition, Expr) and condition.fn is operator.not_:
+        yield from _conjuncts(condition.inputs[0], not taken)
+    elif isinstance(condition, Expr) and condition.fn is (both if taken else either):
+        yield from (conjunct for part in condition.inputs for conjunct in _conjuncts(part, taken))
+    else:
+        yield condition, taken
+
+
+def _passes_with(condition: Value, taken: bool, loop: Loop, later: int) -> float:
+    """Exact for the early passes, and from an even sample of the rest."""
+
+    def holds(number: int) -> bool:
+        return (value := assumed(condition, {loop.index: number})) is None or bool(value) == taken
+
+    stride = max((later - _TRIED) // _TRIED, 1)
+    early, rest = range(1, min(later, _TRIED) + 1), range(_TRIED + (stride + 1) // 2, later + 1, stride)
+    return sum(map(holds, early)) + stride * sum(map(holds, rest))
+
+
+def step_in(event: Event, loop: Loop) -> Event | None:
+    """The event itself, or the call that leads to it, whichever is written in the loop's own function."""
+    return next((step for step in event.path() if step.pass_of(loop)), None)
+
+
+def _ends(event: Event, loop: Loop) -> bool:
+    """A block that holds it goes on to leave the loop."""
+    step = step_in(event, loop)
+    if any(arm.dead for arm in event.context.arms):
+        return True
+    if not step or not step.site.within(loop.site):
+        return False
+    exits: tuple[type, ...] = (cst.Break, cst.Return, cst.Raise)
+    for site in step.site.ancestors():
+        if site == loop.site:
+            break
+        if isinstance(site.node, cst.IndentedBlock):
+            last = site.node.body[-1]
+            nearest = site.enclosing(cst.For, cst.While)
+            if isinstance(last, cst.SimpleStatementLine) and isinstance(last.body[-1], exits[nearest != loop.site :]):
+                return True
+    return False
+
+
+def _is_latch(branch: Site, taken: bool, loop: Loop) -> bool:
+    """The branch turns off the flag, or fills the cache, that its own condition tests."""
+    node = branch.node
+    if not isinstance(node, cst.If) or loop.site.within(branch):
+        return False
+    # After an `if` that leaves, the arm is the rest of the enclosing block.
+    block = branch.at(node.body) if taken else branch.at(node.orelse) if node.orelse else branch.parent
+    test = branch.at(node.test)
+    tested = {test.at(part).text for part in (*test.find(cst.Name), *test.find(cst.Attribute))}
+    asks_for_absence = any(test.find(kind) for kind in (cst.Is, cst.IsNot, cst.In, cst.NotIn))
+    for assignment in block.find(cst.Assign) if block else ():
+        target = assignment.targets[0].target
+        target = target.value if isinstance(target, cst.Subscript) else target
+        sets_flag = branch.at(assignment.value).text in ("True", "False")
+        if branch.at(target).text in tested and (sets_flag or asks_for_absence):
+            return True
+    return False
