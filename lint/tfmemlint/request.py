@@ -16,6 +16,7 @@ class Request:
     force_exclude: bool = False
     cache: bool = True
     buffers: Mapping[str, SourceFile] = field(default_factory=dict)  # by absolute path; they need not exist on disk
+    workspace: Sequence[str] = ()  # an editor's folders: roots, as if named, for files that have no other
     importers: bool = True  # False skips the other files' programs, for an editor's first answer
     parallel: bool = True
     progress: Callable[[int, int], None] | None = None  # programs done, and their total

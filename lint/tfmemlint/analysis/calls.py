@@ -95,6 +95,7 @@ class Calls(Functions, ABC):
                 return result
         elif "keeps" in api.tags or (api is NO_API and not self._keeps_nothing(call)):
             self.escape(*given)
+            call.is_unseen = api is NO_API
             if call.name.startswith(("builtins.exec", "runpy.")):
                 self.trace.closed = False
         elif api.calls:

@@ -5,12 +5,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
+import libcst as cst
+
 from tfmemlint.analysis.definitions import Bound, Function, Instance
 from tfmemlint.analysis.events import Call, Event
-from tfmemlint.analysis.flow import made_by
+from tfmemlint.analysis.flow import ingredients, made_by
 from tfmemlint.analysis.symbols import assumed, compute, template
 from tfmemlint.analysis.trace import Trace, per_trace
 from tfmemlint.analysis.values import Const, Obj, Seq, Unknown, Value, is_none, options
+from tfmemlint.findings import Edit
+from tfmemlint.fix.edits import quoted, replace
 from tfmemlint.source.fragment import Site
 
 GPU_NAME = re.compile(r"(?i)(?<![a-z_])gpu:(\d+|\0)(?![\d\0])")
@@ -110,3 +114,24 @@ def _placement(call: Call, name: Value, certain: bool) -> Placement | None:
         return Placement(call, name, "gpu", Const(0), certain)
     only_a_job = re.fullmatch(r"(/(job|task|replica):[^/]*)*", text)
     return None if only_a_job else Placement(call, name, "unknown", None, certain)
+
+
+def renumbered(trace: Trace, placement: Placement) -> Edit | None:
+    """Makes the device GPU 0: in the string where that is written out, else in the call that gets it."""
+    name, site = placement.name, placement.site
+    if isinstance(name, Const) and isinstance(name.origin, Site) and isinstance(name.origin.node, cst.SimpleString):
+        compared = (arm.condition for event in trace.events for arm in event.context.arms[-1:])
+        if any(part is name for condition in dict.fromkeys(compared) for part in ingredients(condition)):
+            return None
+        return replace(name.origin, GPU_NAME.sub(_as_first, name.origin.text))
+    text = GPU_NAME.sub(_as_first, template(name).text)
+    if "\0" in text or site == placement.call.site or placement.call.argument(placement.call.api.params[0]) is not name:
+        return None
+    # The same line may get other devices from other callers.
+    if any(each.site == site and each.name.key != name.key for each in placements(trace)):
+        return None
+    return replace(site, quoted(text, site.document))
+
+
+def _as_first(found: re.Match[str]) -> str:
+    return found[0].removesuffix(found[1]) + "0"

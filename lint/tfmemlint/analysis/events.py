@@ -10,9 +10,11 @@ import libcst as cst
 from tfmemlint.analysis.conditions import Arm, Facts, decide
 from tfmemlint.analysis.definitions import Scope
 from tfmemlint.analysis.symbols import assumed
-from tfmemlint.analysis.values import NONE, External, Index, Obj, Value, options
+from tfmemlint.analysis.values import NONE, External, Index, Obj, Value, clock, options
 from tfmemlint.frameworks.api import NO_API, Api
 from tfmemlint.source.fragment import Site
+
+SLICE = "unseen.__getitem__"  # the name of a call that slices something other than a tensor
 
 
 @dataclass(slots=True, eq=False)
@@ -46,6 +48,7 @@ class Pass:
     item: Value
     start: int  # its events are trace.events[start:end]
     end: int = 0
+    born: int = field(default_factory=lambda: next(clock))  # containers that are older outlive it
 
 
 class Context(NamedTuple):
@@ -132,6 +135,7 @@ class Call(Event):
     method: str = ""
     api: Api = NO_API
     result: Value = NONE
+    is_unseen: bool = False  # neither the program's own code nor a library that we know
     end: int = 0  # what it did is trace.events[time + 1:end]
 
     def argument(self, name: str, position: int | None = None) -> Value | None:

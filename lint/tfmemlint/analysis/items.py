@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 
 from tfmemlint.analysis.conditions import choose, may_be_absent, present
+from tfmemlint.analysis.events import SLICE, Call
 from tfmemlint.analysis.machine import Machine
 from tfmemlint.analysis.symbols import compute, is_textual, literal, substitute
 from tfmemlint.analysis.values import (
@@ -72,8 +73,18 @@ class ItemAccess(Machine, ABC):
             case Flag() if owner.default and not isinstance(owner.default, Opaque):
                 return compute(operator.getitem, owner, key)
             case Opaque():
-                return self.special(owner, "__getitem__", site, key) or self._unseen_item(owner, key)
+                return self.special(owner, "__getitem__", site, key) or self._cut(owner, key, site)
         return Unknown(parent=owner, member=key)
+
+    def _cut(self, owner: Opaque, key: Value, site: Site) -> Value:
+        """A slice in a loop may be a tower's share of a batch, so it goes into the trace."""
+        result = self._unseen_item(owner, key)
+        first = key.items.values[0] if isinstance(key, Seq) and key.items.values else key
+        if isinstance(first, Slice) and self.context.passes:
+            call = Call(site, self.context, len(self.events), owner, (key,), {}, False, SLICE, owner, result=result)
+            call.end = call.time + 1
+            self.events.append(call)
+        return result
 
     def _unseen_item(self, owner: Opaque, key: Value) -> Value:
         if isinstance(key, Const) and key.value in owner.attrs:
@@ -143,9 +154,11 @@ class ItemAccess(Machine, ABC):
                 self.for_each_option(owner, lambda option: self.set_item(option, key, value, site))
             case Dict():
                 self.write(owner.cells, key_of(key), value)
+                self._note_kept(owner, value)
                 if not isinstance(key, Const | Obj):
                     self.write(owner.cells, Dict.OPEN, key)
             case Seq():
+                self._note_kept(owner, value)
                 values, position = list(owner.items.values), literal(key)
                 exact = not owner.items.open and isinstance(position, int) and -len(values) <= position < len(values)
                 if exact and value is not ABSENT:
@@ -161,7 +174,12 @@ class ItemAccess(Machine, ABC):
                     self.write(owner.attrs, key.value, value)
                 self.escape(value)
 
+    def _note_kept(self, container: Seq | Dict, *values: Value) -> None:
+        if self.context.passes:
+            self.trace.kept += [(len(self.events), container, value) for value in values]
+
     def extend(self, sequence: Seq, more: Items) -> None:
+        self._note_kept(sequence, *more.values)
         items = sequence.items
         # The second element of a list that gets one a pass.
         loop = items.loop if len(items.values) == len(more.values) == 1 and items.loop in self.current_loops() else None

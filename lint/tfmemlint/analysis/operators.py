@@ -61,7 +61,10 @@ class Operators(AttributeAccess, ABC):
             return self._sequence_operation(name, left, right, site)
         if name == "Divide" and self.context.scope.module.divides_like_python2:
             fn = symbols.classic_divide
-        return compute(fn, left, right)
+        result = compute(fn, left, right)
+        if name == "Multiply":
+            self.trace.products.append(result)
+        return result
 
     def _overloaded(self, method: str, left: Value, right: Value, site: Site) -> Value | None:
         result = self.special(left, f"__{method}__", site, right) or self.special(right, f"__r{method}__", site, left)

@@ -28,12 +28,15 @@ class Trace:
         self.closed = kind != "open"  # all that the program does was walked, so "this never happens" can be known
         self.escapes: list[Value] = []  # handed to code that we can't see
         self.uncalled: list[tuple[Value, Scope]] = []  # functions that someone may yet call, with their scope
+        self.reads_settings = False  # it takes values from a config file of the project
         self.cut_short = False  # by the limit on steps
         self.entered: dict[Fragment, None] = {}  # the functions that were walked
         self.loaded: list[str] = []  # the project's modules whose top level was walked
         self.imported: set[str] = set()  # the outside modules, as spelled
         self.unbound: set[str] = set()  # names that a fragment reads and never defines
         self.assertions: list[Value] = []
+        self.products: list[Value] = []  # of every `*` on numbers
+        self.kept: list[tuple[int, Seq | Dict, Value]] = []  # what loops put into containers, and when
         self.constants: dict[str, Value] = {}  # results that are the same for every call of one name
         self.silences: list[tuple[Site, str]] = []
         self.unset: set[str] = set()  # settings that would let a rule judge more

@@ -47,7 +47,7 @@ def add_argument(call: Site, text: str) -> Edit | None:
     last = call.node.args[-1]
     if isinstance(last.value, cst.GeneratorExp) and not last.value.lpar:
         return None
-    start, after = call.at(last).span.start, _outer_end(call.at(last.value))
+    start, after = call.at(last).span.start, outer_end(call.at(last.value))
     own_line = not document.lines[start.line - 1][: start.column - 1].strip()
     commented = "#" in skeleton(document.lines[after.line - 1][after.column - 1 :])
     if own_line and not commented and (end.line > after.line or after.column + len(text) > LINE_WIDTH):
@@ -60,13 +60,13 @@ def remove_argument(call: Site, keyword: str) -> Edit | None:
     written = call.node.args if isinstance(call.node, cst.Call) else ()
     for before, argument in pairwise(written):
         if argument.keyword and argument.keyword.value == keyword:
-            ends = _outer_end(call.at(before.value)), _outer_end(call.at(argument.value))
+            ends = outer_end(call.at(before.value)), outer_end(call.at(argument.value))
             span = Span(call.path, call.document.cell, *ends)
             return None if "#" in skeleton(call.document.text_of(span)) else Edit(span, "")
     return None
 
 
-def _outer_end(site: Site) -> Position:
+def outer_end(site: Site) -> Position:
     brackets = getattr(site.node, "rpar", ())
     return site.at(brackets[-1]).span.end if brackets else site.span.end
 

@@ -46,6 +46,7 @@ def _read(machine: "Interpreter", source: Value, format: "Format") -> Value | No
     except SourceError as error:
         machine.project.notes.append(error)
         return None
+    machine.trace.reads_settings = True
     return _value(content, overridable=literal(source) is None, name=os.path.basename(path))
 
 

@@ -53,7 +53,7 @@ def named_files(request: "Request") -> list[Selection]:
             raise UsageError(f"{path}: no such file or folder")
     roots = Roots(request.overrides, request.config)
     paths = sorted({os.path.abspath(path) for path in request.paths})
-    folders = [path for path in paths if os.path.isdir(path)]
+    folders = sorted([*filter(os.path.isdir, paths), *request.workspace])
     selections: dict[str, Selection] = {}
 
     def select(path: str) -> None:

@@ -1,0 +1,142 @@
+"""A device index doesn't exist under the mask or the declared number of GPUs.
+
+## What it finds
+
+A device string, a count of towers or replicas, or an entry of `visible_device_list` that is beyond the GPUs that the
+process can see. These are known from `CUDA_VISIBLE_DEVICES`, from the program's own choice of devices, from a job's
+`--gres`, or from the `gpus` setting. Visible GPUs are numbered from 0, so under the mask `"3"` the only device is `/gpu:0`.
+
+## What happens to memory
+
+A graph raises at its first run. With soft placement, which is the default in TensorFlow 2 and in Keras, the work silently
+goes to GPU 0, which then holds the memory that was meant for several GPUs.
+
+## Example
+
+```python
+import os
+import tensorflow as tf
+
+os.environ["CUDA_VISIBLE_DEVICES"] = "3"
+with tf.device("/gpu:3"):
+    weights = tf.Variable(tf.zeros([1000, 1000]))
+```
+
+## Use instead
+
+```python
+import os
+import tensorflow as tf
+
+os.environ["CUDA_VISIBLE_DEVICES"] = "3"
+with tf.device("/gpu:0"):
+    weights = tf.Variable(tf.zeros([1000, 1000]))
+```
+
+## Fix safety
+
+Where the program itself leaves one GPU visible, the fix renumbers the device to 0, and is safe. With more GPUs, or a mask
+from outside, only the author knows which was meant.
+"""
+
+from collections.abc import Iterator
+
+from tfmemlint.analysis.configs import VISIBLE, applied, openings
+from tfmemlint.analysis.counts import pass_count
+from tfmemlint.analysis.devices import Placement, placements, renumbered
+from tfmemlint.analysis.events import Event
+from tfmemlint.analysis.flow import ingredients
+from tfmemlint.analysis.gpus import Visible, machine_gpus, mask_entries, visible_gpus
+from tfmemlint.analysis.problem import Place, Problem
+from tfmemlint.analysis.symbols import assumed, assumed_int, literal, template
+from tfmemlint.analysis.trace import Trace
+from tfmemlint.analysis.values import Flag, Value
+from tfmemlint.analysis.wording import counted
+from tfmemlint.findings import Fix, Severity
+
+SEVERITY: Severity = "error"
+
+
+def check(trace: Trace) -> Iterator[Problem]:
+    for placement in placements(trace):
+        if placement.index and placement.call.by_default and (visible := visible_gpus(trace, placement.call)):
+            yield from _placement(trace, placement, placement.index, visible)
+    for call in trace.calls("keras.utils.multi_gpu_model"):
+        wanted = assumed(gpus := call.argument("gpus"))
+        highest = wanted - 1 if isinstance(wanted, int) else max(wanted) if _is_numbers(wanted) else None
+        if gpus and highest and call.by_default and (visible := visible_gpus(trace, call)) and highest >= visible.gpus > 0:
+            yield _problem(f"this needs GPU {highest}", call.site, visible, gpus, "so it raises")
+    for opening in openings(trace):
+        for option in applied(trace, opening, VISIBLE)[-1:]:
+            listed = [int(entry) for entry in mask_entries(str(assumed(option.value))) if entry.isdigit()]
+            visible = machine_gpus(trace, option.event) if listed and option.event.by_default else None
+            if visible and max(listed) >= visible.gpus > 0:
+                yield _problem(f"this lists GPU {max(listed)}", option.site, visible, option.value, "so the session fails")
+
+
+def _is_numbers(value: object) -> bool:
+    return isinstance(value, list | tuple) and bool(value) and all(isinstance(item, int) for item in value)
+
+
+def _placement(trace: Trace, placement: Placement, index: Value, visible: Visible) -> Iterator[Problem]:
+    last_passes = _last_passes(placement.call)
+    highest = assumed_int(index, last_passes) if last_passes is not None and placement.certain else None
+    counts = [each.loop.count for each in placement.call.context.passes if each.loop.index in ingredients(index)]
+    effect = "so the work fails, or silently lands on GPU 0 and fills its memory"
+    if highest is not None and highest >= visible.gpus > 0:
+        fix = None if counts else _renumber(trace, placement, visible)
+        yield _problem(f"this asks for GPU {highest}", placement.site, visible, index, effect, fix, *filter(None, counts))
+    elif visible.gpus == 1 and visible.value and (flag := _flag_in_both(index, visible.value)):
+        yield Problem(
+            f"`{flag.name}` is both the mask and the index, so for any GPU but 0 the device doesn't exist, "
+            "and the work fails or is moved",
+            "write `/gpu:0`: the one visible GPU always has that number",
+            placement.site,
+            related=[(visible.place, "leaves one GPU")] if visible.place else [],
+            fix=_renumber(trace, placement, visible),
+        )
+
+
+def _last_passes(event: Event) -> dict[Value, int] | None:
+    """The highest index of each loop. None if a branch may keep the event from happening there."""
+    given: dict[Value, int] = {}
+    for each in event.context.passes:
+        if each.number is None and (count := pass_count(each.loop)) is not None:
+            if count < 2 or each.loop.may_break:
+                return None
+            given[each.loop.index] = count - 1
+    guards = (arm for arm in event.context.arms if any(part in given for part in ingredients(arm.condition)))
+    return given if all(assumed(arm.condition, given) == arm.taken for arm in guards) else None
+
+
+def _flag_in_both(index: Value, mask: Value) -> Flag | None:
+    flags = [{part for part in ingredients(value) if isinstance(part, Flag)} for value in (index, mask)]
+    if len(flags[0]) != 1 or flags[0] != flags[1] or template(mask).text != "\0":
+        return None
+    (flag,) = flags[0]
+    probe = "7" if isinstance(assumed(flag), str) else 7
+    return flag if str(assumed(index, {flag: probe})) == str(assumed(mask, {flag: probe})) == "7" else None
+
+
+def _problem(
+    what: str, at: Place, visible: Visible, value: Value, effect: str, fix: Fix | None = None, *more: Value
+) -> Problem:
+    last = "0" if visible.gpus == 1 else f"0 to {visible.gpus - 1}"
+    return Problem(
+        f"{what}, but {visible.cause} only {counted(visible.gpus, 'GPU')}, {effect}",
+        f"use {last}: the visible GPUs are always numbered from 0",
+        at,
+        related=[(visible.place, f"leaves {counted(visible.gpus, 'GPU')}")] if visible.place else [],
+        fix=fix,
+        values=[value, *more, *filter(None, [visible.value])],
+    )
+
+
+def _renumber(trace: Trace, placement: Placement, visible: Visible) -> Fix | None:
+    set_outside = not visible.place or (visible.mask and not visible.mask.store) or visible.cause.startswith("the job")
+    names = {assumed(each.index) for each in placements(trace) if each.index and not each.call.excludes(placement.call)}
+    edit = renumbered(trace, placement) if visible.gpus == 1 and not set_outside and len(names) == 1 else None
+    mask, index = visible.value, placement.index
+    is_certain = not mask or literal(mask) is not None or (index and _flag_in_both(index, mask))
+    risk = "" if is_certain and trace.kind != "open" else "another launch may leave more GPUs visible"
+    return Fix("Renumber the device to 0", "unsafe" if risk else "safe", (edit,), risk) if edit else None
