@@ -18,7 +18,7 @@ from tfmemlint.server.worker import Outdated, Worker, stop_workers
 from tfmemlint.source.kinds import KINDS
 
 _WATCHED = "**/*.{" + ",".join(ending[1:] for ending in (*KINDS, ".ini", ".cfg")) + "}"
-_PYTHON_CELLS = types.NotebookDocumentFilterWithCells(cells=[types.NotebookCellLanguage("python")])
+_PYTHON_CELLS = types.NotebookDocumentFilterWithNotebook("*", [types.NotebookCellLanguage("python")])
 
 _converter = default_converter()  # type: ignore[no-untyped-call]
 

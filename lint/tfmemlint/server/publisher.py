@@ -1,4 +1,4 @@
-"""Keeps the editor's diagnostics up to date: first the edited file's own programs, then all that the open files touch."""
+"""Keeps the diagnostics up to date: first the edited file's own programs, then all that the open files touch."""
 
 import asyncio
 from collections.abc import Callable, Collection

@@ -10,6 +10,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 from dataclasses import replace
+from functools import partial
 from typing import ParamSpec, TypeVar
 
 from tfmemlint.request import Report, Request
@@ -43,11 +44,12 @@ class Worker:
     async def run(self, job: Callable[Arguments, Answer], *args: Arguments.args, **kwargs: Arguments.kwargs) -> Answer:
         """Raises Outdated rather than give a stale answer, and BrokenProcessPool if the job kills the process."""
         revision = self._revision.value
+        work = partial(_perform, revision, partial(job, *args, **kwargs))
         try:
-            future = self._pool.submit(_perform, revision, job, *args, **kwargs)
+            future = self._pool.submit(work)
         except BrokenProcessPool:
             self._pool = self._start()
-            future = self._pool.submit(_perform, revision, job, *args, **kwargs)
+            future = self._pool.submit(work)
         answer = await asyncio.wrap_future(future)
         if revision != self._revision.value:
             raise Outdated
@@ -87,13 +89,11 @@ def _end_with_the_server() -> None:
         os._exit(1)
 
 
-def _perform(
-    revision: int, job: Callable[Arguments, Answer], *args: Arguments.args, **kwargs: Arguments.kwargs
-) -> Answer:
+def _perform(revision: int, job: Callable[[], Answer]) -> Answer:
     global _wanted
     _wanted = revision
     _require_current()
-    return job(*args, **kwargs)
+    return job()
 
 
 def _require_current() -> None:

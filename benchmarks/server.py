@@ -1,0 +1,219 @@
+"""Times the language server from an edit to its diagnostics, and prints a Markdown table. Linux only.
+
+    python benchmarks/server.py [--edits N] [FILE]
+
+FILE is a module inside a large package; it is edited in memory only. Exits 1 if a target is missed.
+"""
+
+import argparse
+import asyncio
+import statistics
+import sys
+import tempfile
+import time
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from lsprotocol import types
+from pytest_lsp import ClientServerConfig
+
+TARGET_SECONDS = 0.1
+TARGET_GROWTH = 1.1  # of memory, from the first fifth of the edits to the last
+PAUSE_SECONDS = 0.3  # long enough for the refresh of importers to start
+PACKAGE_EDITS = 60
+
+HEAD = '''\
+"""Trains a residual network on several GPUs."""
+import argparse
+
+import numpy as np
+import tensorflow as tf
+
+parser = argparse.ArgumentParser()
+parser.add_argument("--gpus", type=int, default=2)
+parser.add_argument("--batch", type=int, default=32)
+parser.add_argument("--steps", type=int, default=10000)
+parser.add_argument("--data", default="train.npz")
+args = parser.parse_args()
+'''
+STAGE = '''
+
+def stage_{number}(inputs, training, filters={filters}):
+    """Two convolutions and a shortcut."""
+    with tf.variable_scope("stage_{number}"):
+        shortcut = tf.layers.conv2d(inputs, filters, 1, use_bias=False)
+        hidden = tf.layers.conv2d(inputs, filters, 3, padding="same")
+        hidden = tf.layers.batch_normalization(hidden, training=training)
+        hidden = tf.nn.relu(hidden)
+        hidden = tf.layers.conv2d(hidden, filters, 3, padding="same")
+        if training:
+            hidden = tf.nn.dropout(hidden, keep_prob=0.9)
+        tf.summary.histogram("activations", hidden)
+        return tf.nn.relu(hidden + shortcut)
+'''
+TAIL = """
+
+def network(hidden, training):
+{calls}
+    return tf.layers.dense(tf.reduce_mean(hidden, [1, 2]), 10)
+
+
+def main():
+    images = tf.placeholder(tf.float32, [args.batch * args.gpus, 32, 32, 3])
+    labels = tf.placeholder(tf.int64, [args.batch * args.gpus])
+    losses = []
+    for gpu in range(args.gpus):
+        with tf.device("/gpu:%d" % gpu), tf.variable_scope("network", reuse=gpu > 0):
+            rows = slice(gpu * args.batch, (gpu + 1) * args.batch)
+            losses.append(tf.losses.sparse_softmax_cross_entropy(labels[rows], network(images[rows], True)))
+    loss = tf.add_n(losses) / args.gpus
+    update = tf.train.AdamOptimizer().minimize(loss, colocate_gradients_with_ops=True)
+    data = np.load(args.data)
+    config = tf.ConfigProto(allow_soft_placement=True)
+    with tf.Session(config=config) as session:
+        config.gpu_options.allow_growth = True
+        session.run(tf.global_variables_initializer())
+        for step in range(args.steps):
+            chosen = np.random.choice(len(data["labels"]), args.batch * args.gpus)
+            _, value = session.run([update, loss], {{images: data["images"][chosen], labels: data["labels"][chosen]}})
+            if step % 100 == 0:
+                print(step, value)
+
+
+if __name__ == "__main__":
+    main()
+"""
+
+
+def training_script(stages=31):
+    """All of its code runs, so none of it can be skipped."""
+    calls = "\n".join(f"    hidden = stage_{number}(hidden, training)" for number in range(stages))
+    bodies = (STAGE.format(number=number, filters=16 + number) for number in range(stages))
+    return HEAD + "".join(bodies) + TAIL.format(calls=calls)
+
+
+class Session:
+    def __init__(self, client, path, text):
+        self.client, self.uri, self.text, self.version = client, path.as_uri(), text, 0
+        server = client._server.pid
+        children = Path(f"/proc/{server}/task/{server}/children").read_text().split()
+        self.processes = [server, *children]
+        self.full_worker = children[-1]
+
+    def cpu(self, processes):
+        tasks = (task for process in processes for task in Path(f"/proc/{process}/task").iterdir())
+        return sum(int((task / "schedstat").read_text().split()[0]) for task in tasks) / 1e9
+
+    def memory(self):
+        rollups = (Path(f"/proc/{process}/smaps_rollup").read_text() for process in self.processes)
+        return sum(int(rollup.split("Rss:")[1].split()[0]) for rollup in rollups) / 1024
+
+    async def timed(self, work, processes):
+        cpu, start = self.cpu(processes), time.perf_counter()
+        await work
+        return time.perf_counter() - start, self.cpu(processes) - cpu
+
+    async def open(self):
+        item = types.TextDocumentItem(self.uri, "python", 0, self.text)
+        self.client.text_document_did_open(types.DidOpenTextDocumentParams(item))
+        await self.answer()
+
+    async def edit(self):
+        """Each text is new, and all its lines have moved."""
+        self.version += 1
+        text = "\n" * (self.version % 50) + f"{self.text}\nedit = {self.version}\n"
+        document = types.VersionedTextDocumentIdentifier(uri=self.uri, version=self.version)
+        change = types.TextDocumentContentChangeWholeDocument(text)
+        self.client.text_document_did_change(types.DidChangeTextDocumentParams(document, [change]))
+        await self.answer()
+
+    async def timed_edit(self):
+        return await self.timed(self.edit(), [each for each in self.processes if each != self.full_worker])
+
+    async def answer(self):
+        while True:
+            params = await self.client.wait_for_notification(types.TEXT_DOCUMENT_PUBLISH_DIAGNOSTICS)
+            if (params.uri, params.version) == (self.uri, self.version):
+                return
+
+    async def refresh(self):
+        """A request for fixes is answered only after the file's importers are traced."""
+        everywhere = types.Range(types.Position(0, 0), types.Position(100_000, 0))
+        context = types.CodeActionContext([], ["quickfix"])
+        await self.client.text_document_code_action_async(
+            types.CodeActionParams(types.TextDocumentIdentifier(self.uri), everywhere, context)
+        )
+
+
+@asynccontextmanager
+async def editing(path, text):
+    client = await ClientServerConfig([sys.executable, "-P", "-m", "tfmemlint", "server"]).start()
+    await client.initialize_session(types.InitializeParams(types.ClientCapabilities()))
+    try:
+        yield Session(client, path, text)
+    finally:
+        await client.shutdown_session()
+        await client.stop()
+    if problems := client.messages + client.log_messages:
+        sys.exit(problems[0].message)
+
+
+def row(work, samples):
+    """Prints the median and the 95th percentile, and returns the latter for wall time."""
+    cells, tails = [], []
+    for times in map(sorted, zip(*samples, strict=True)):
+        tails.append(times[int(0.95 * len(times))])
+        cells += [f"{seconds * 1000:,.0f} ms" for seconds in (statistics.median(times), tails[-1])]
+    print(f"| {work} | {len(samples):,} | {' | '.join(cells)} |", flush=True)
+    return tails[0]
+
+
+async def in_script(edits):
+    samples, memory, text = [], [], training_script()
+    with tempfile.TemporaryDirectory() as folder:
+        async with editing(Path(folder, "train.py"), text) as session:
+            await session.open()
+            for edit in range(edits):
+                samples.append(await session.timed_edit())
+                if not session.client.diagnostics[session.uri]:
+                    sys.exit("the script's fault was not found")
+                if edit % 5 == 0:
+                    await session.refresh()
+                    memory.append(session.memory())
+    fifth = max(len(memory) // 5, 1)
+    tail = row(f"an edit in a script of {len(text.splitlines())} lines", samples)
+    return tail, max(memory[:fifth]), max(memory[-fifth:])
+
+
+async def in_package(path):
+    samples, refreshes = [], []
+    async with editing(path, path.read_text()) as session:
+        row(f"opening `{path.name}`", [await session.timed(session.open(), session.processes)])
+        for _ in range(PACKAGE_EDITS):
+            samples.append(await session.timed_edit())
+            await asyncio.sleep(PAUSE_SECONDS)
+        tail = row("an edit in it, while the last one's importers refresh", samples)
+        for _ in range(3):
+            await session.edit()
+            refreshes.append(await session.timed(session.refresh(), [session.full_worker]))
+        row("the refresh of its importers", refreshes)
+    return tail
+
+
+async def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--edits", type=int, default=1000)
+    parser.add_argument("file", nargs="?", type=Path)
+    args = parser.parse_args()
+    print("| Work | Runs | Wall, median | Wall, p95 | CPU, median | CPU, p95 |\n|---|---|---|---|---|---|")
+    tail, early, late = await in_script(args.edits)
+    if args.file:
+        tail = max(tail, await in_package(args.file.resolve()))
+    print(
+        f"\nPeak memory of all processes: {early:.0f} MiB in the first fifth of the edits, {late:.0f} MiB in the last."
+    )
+    return tail >= TARGET_SECONDS or late > early * TARGET_GROWTH
+
+
+if __name__ == "__main__":
+    sys.exit(int(asyncio.run(main())))
