@@ -25,6 +25,7 @@ class Loop:
     iterable: Value | None  # None for `while`
     count: Value | None
     index: Index
+    arms: tuple[Arm, ...]  # that it lies in
     passes: list["Pass"] = field(default_factory=list)
     may_break: bool = False
     test: Value | None = None  # of a `while`, before its later pass

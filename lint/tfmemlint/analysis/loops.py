@@ -43,7 +43,7 @@ class Loops(Expressions, ABC):
         count = literal(stream.count)
         if count == 0:
             return STAYS
-        loop = Loop(site, iterable, stream.count, stream.index or Index(stream.count))
+        loop = Loop(site, iterable, stream.count, stream.index or Index(stream.count), self.context.arms)
 
         def run(number: int | None) -> Exit:
             index = loop.index if number is None else Const(number) if number else ZERO
@@ -63,7 +63,7 @@ class Loops(Expressions, ABC):
     def while_loop(self, node: cst.While, body: Callable[[], Exit]) -> Exit:
         if self.decide(self.evaluate(node.test)) is False:
             return STAYS
-        loop = Loop(self.site(node), None, None, Index(None))
+        loop = Loop(self.site(node), None, None, Index(None), self.context.arms)
 
         def later(_: Value) -> Exit:
             loop.test = self.evaluate(node.test)

@@ -1,0 +1,110 @@
+"""The towers' slices don't add up to the batch that is fed.
+
+## What it finds
+
+In a loop that builds a tower on each GPU:
+
+- fixed slices of `B` rows, where fewer rows are fed than all the towers need, at every step or at the epoch's last;
+- rows that reach no tower, such as the remainder of a division;
+- slices that overlap, or one batch given whole to every tower;
+- a `tf.split` into another number of parts than there are towers, or of a batch that doesn't divide.
+
+Fixed slices are right when `B * N` rows are always fed. Where the feed can't be seen, there is a warning only if the
+placeholder has no fixed length and nothing in the program forms `B * N`.
+
+## What happens to memory
+
+An empty tower holds its GPU's memory and does no work. Its loss is NaN, and old releases fail with "Ran out of GPU memory
+when allocating 0 bytes". Towers that take the same rows each hold the activations of a batch that one could do alone.
+
+## Example
+
+```python
+import numpy as np
+import tensorflow as tf
+
+images = tf.placeholder(tf.float32, [None, 784])
+losses = []
+for i in range(4):
+    with tf.device("/gpu:%d" % i):
+        losses.append(tf.reduce_mean(images[i * 32:(i + 1) * 32]))
+tf.Session().run(losses, {images: np.zeros((32, 784))})
+```
+
+## Use instead
+
+```python
+import numpy as np
+import tensorflow as tf
+
+images = tf.placeholder(tf.float32, [None, 784])
+losses = []
+rows = tf.shape(images)[0]
+for i in range(4):
+    with tf.device("/gpu:%d" % i):
+        losses.append(tf.reduce_mean(images[rows * i // 4:rows * (i + 1) // 4]))
+tf.Session().run(losses, {images: np.zeros((32, 784))})
+```
+
+## Fix safety
+
+The fix shares out the rows that are really fed, so it survives a smaller last batch, as long as that has a row for each
+tower. It is safe for empty towers: wherever `B * N` rows were fed, the slices are as before. It is unsafe where rows were
+dropped or repeated, or the feed can't be seen. An evaluation through the first tower alone is given its whole batch, which
+is unsafe too. There is no fix where the model uses `B` for a shape.
+"""
+
+from collections.abc import Iterator
+
+from tfmemlint.analysis.batches import cuts
+from tfmemlint.analysis.problem import Place, Problem
+from tfmemlint.analysis.resplit import resplit
+from tfmemlint.analysis.shares import Mismatch, same_batch, slice_mismatch, split_mismatches
+from tfmemlint.analysis.towers import Towers, tower_loops
+from tfmemlint.analysis.trace import Trace
+from tfmemlint.findings import Severity
+
+SEVERITY: Severity = "error"
+
+
+def check(trace: Trace) -> Iterator[Problem]:
+    for towers in tower_loops(trace):
+        if problem := _in_slices(towers) or _in_splits(towers) or _in_shared_batch(towers):
+            yield problem
+
+
+def _in_slices(towers: Towers) -> Problem | None:
+    found = cuts(towers)
+    for cut in found:
+        if mismatch := slice_mismatch(towers, cut):
+            others = [(each.later.site, "sliced alike") for each in found if each is not cut]
+            return Problem(
+                mismatch.message,
+                "slice by the rows that are fed: `rows = tf.shape(batch)[0]`, then `rows * i // N` to `rows * (i + 1) // N`",
+                cut.later.site,
+                "each tower's rows",
+                [*mismatch.related, *others],
+                resplit(towers, found, mismatch.risk),
+                mismatch.values,
+                None if mismatch.is_certain else "warning",
+            )
+    return None
+
+
+def _in_splits(towers: Towers) -> Problem | None:
+    for split, mismatch in split_mismatches(towers):
+        advice = "split into one part for each tower, and feed a multiple of their number"
+        return Problem(mismatch.message, advice, split.site, related=_with_loop(towers, mismatch), values=mismatch.values)
+    return None
+
+
+def _in_shared_batch(towers: Towers) -> Problem | None:
+    if not (found := same_batch(towers)):
+        return None
+    site, mismatch = found
+    advice = "give each tower its own part, as with `tf.split(batch, N)[i]`, or draw a batch inside the loop"
+    return Problem(mismatch.message, advice, site, "the same rows on every GPU", _with_loop(towers, mismatch))
+
+
+def _with_loop(towers: Towers, mismatch: Mismatch) -> list[tuple[Place, str]]:
+    return [*mismatch.related, (towers.loop.site, "builds the towers"), (towers.placement.site, "one on each GPU")]

@@ -1,0 +1,108 @@
+"""A graph that is spread over several GPUs has all its gradients land on one device.
+
+## What it finds
+
+`minimize`, `compute_gradients` or `tf.gradients` in graph mode, without `colocate_gradients_with_ops=True`, for a loss
+that is computed on more than one GPU. Gradients that are taken inside each tower's device block are fine.
+
+## What happens to memory
+
+The whole backward pass runs on one device. Every tower's activations are copied there, so that GPU needs the memory of
+the whole batch, and the others wait for it.
+
+## Example
+
+```python
+import tensorflow as tf
+
+parts = tf.split(tf.placeholder(tf.float32, [64, 10]), 2)
+weights = tf.get_variable("weights", [10, 1])
+losses = []
+for i in range(2):
+    with tf.device("/gpu:%d" % i):
+        losses.append(tf.reduce_mean(tf.matmul(parts[i], weights)))
+step = tf.train.AdamOptimizer().minimize(tf.add_n(losses))
+```
+
+## Use instead
+
+```python
+import tensorflow as tf
+
+parts = tf.split(tf.placeholder(tf.float32, [64, 10]), 2)
+weights = tf.get_variable("weights", [10, 1])
+losses = []
+for i in range(2):
+    with tf.device("/gpu:%d" % i):
+        losses.append(tf.reduce_mean(tf.matmul(parts[i], weights)))
+step = tf.train.AdamOptimizer().minimize(tf.add_n(losses), colocate_gradients_with_ops=True)
+```
+
+## Fix safety
+
+The fix adds the argument. It is safe where every session has soft placement. Without that, a gradient op that has no GPU
+kernel may fail, so the fix is unsafe.
+"""
+
+from collections.abc import Iterator
+
+from tfmemlint.analysis.configs import SOFT_PLACEMENT, applied, openings
+from tfmemlint.analysis.devices import Placement, placed_on, placements
+from tfmemlint.analysis.events import Call
+from tfmemlint.analysis.flow import ancestry, is_kind, made_by
+from tfmemlint.analysis.modes import is_eager
+from tfmemlint.analysis.problem import Problem
+from tfmemlint.analysis.symbols import literal
+from tfmemlint.analysis.towers import is_parameter
+from tfmemlint.analysis.trace import Trace
+from tfmemlint.analysis.weights import uses_weights
+from tfmemlint.findings import Fix, Severity
+from tfmemlint.fix import edits
+
+SEVERITY: Severity = "warning"
+_OPTION = "colocate_gradients_with_ops"
+
+
+def check(trace: Trace) -> Iterator[Problem]:
+    if sum(each.type == "gpu" for each in placements(trace)) < 2:
+        return
+    for call in trace.tagged("gradients"):
+        optimizer, given = made_by(call.receiver), call.argument(_OPTION)
+        if call.api.position(_OPTION) is None or call.spread or (given and literal(given) is not False):
+            continue
+        if (call.receiver and not (optimizer and optimizer.name.startswith("tf."))) or _runs_eagerly(trace, call):
+            continue
+        if len(devices := _devices_behind(trace, call)) > 1:
+            yield Problem(
+                "the loss is computed on several GPUs, but its whole backward pass runs on one, "
+                "which must hold the activations of them all in GPU memory",
+                f"pass `{_OPTION}=True`",
+                call.site,
+                related=[(each.site, "the forward pass runs here") for each in devices[:3]],
+                fix=_fix(trace, call) if not given else None,
+            )
+
+
+def _runs_eagerly(trace: Trace, call: Call) -> bool:
+    return is_eager(trace, call) and not any(step.name == "traced.__call__" for step in call.context.stack)
+
+
+def _devices_behind(trace: Trace, call: Call) -> list[Placement]:
+    """One placement for each GPU on which the loss uses weights."""
+    loss = call.argument("loss") or call.keywords.get("ys")
+    found: dict[int, Placement] = {}
+    for value in ancestry(*filter(None, [loss]), stop=is_parameter):
+        made = made_by(value) if not is_parameter(value) else None
+        if made and (uses_weights(made) or made.is_unseen or any(is_kind(each, "variable") for each in made.inputs)):
+            for placement in placed_on(trace, made):
+                if placement.index and placement.certain and not any(placement.call.excludes(each.call) for each in found.values()):
+                    found.setdefault(placement.index.key, placement)
+    return list(found.values())
+
+
+def _fix(trace: Trace, call: Call) -> Fix | None:
+    edit = edits.add_argument(call.site, f"{_OPTION}=True")
+    sessions = [opening for opening in openings(trace) if "session" in opening.call.api.tags]
+    is_soft = sessions and all(any(literal(option.value) for option in applied(trace, each, SOFT_PLACEMENT)) for each in sessions)
+    risk = "" if is_soft else "without soft placement, a gradient that has no GPU kernel fails"
+    return Fix("Keep each gradient on its op's GPU", "unsafe" if risk else "safe", (edit,), risk) if edit else None
