@@ -94,7 +94,9 @@ def _in_slices(towers: Towers) -> Problem | None:
 def _in_splits(towers: Towers) -> Problem | None:
     for split, mismatch in split_mismatches(towers):
         advice = "split into one part for each tower, and feed a multiple of their number"
-        return Problem(mismatch.message, advice, split.site, related=_with_loop(towers, mismatch), values=mismatch.values)
+        return Problem(
+            mismatch.message, advice, split.site, related=_with_loop(towers, mismatch), values=mismatch.values
+        )
     return None
 
 

@@ -129,7 +129,9 @@ def _is_idle(trace: Trace, call: Call) -> bool:
     return (
         call.name == "tf.Session"
         and not trace.escaped(session)
-        and not any(session in options(value) for user in trace.all_calls for value in (*user.inputs, *user.context.entered))
+        and not any(
+            session in options(value) for user in trace.all_calls for value in (*user.inputs, *user.context.entered)
+        )
     )
 
 

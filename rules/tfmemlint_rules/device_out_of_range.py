@@ -64,14 +64,22 @@ def check(trace: Trace) -> Iterator[Problem]:
     for call in trace.calls("keras.utils.multi_gpu_model"):
         wanted = assumed(gpus := call.argument("gpus"))
         highest = wanted - 1 if isinstance(wanted, int) else max(wanted) if _is_numbers(wanted) else None
-        if gpus and highest and call.by_default and (visible := visible_gpus(trace, call)) and highest >= visible.gpus > 0:
+        if (
+            gpus
+            and highest
+            and call.by_default
+            and (visible := visible_gpus(trace, call))
+            and highest >= visible.gpus > 0
+        ):
             yield _problem(f"this needs GPU {highest}", call.site, visible, gpus, "so it raises")
     for opening in openings(trace):
         for option in applied(trace, opening, VISIBLE)[-1:]:
             listed = [int(entry) for entry in mask_entries(str(assumed(option.value))) if entry.isdigit()]
             visible = machine_gpus(trace, option.event) if listed and option.event.by_default else None
             if visible and max(listed) >= visible.gpus > 0:
-                yield _problem(f"this lists GPU {max(listed)}", option.site, visible, option.value, "so the session fails")
+                yield _problem(
+                    f"this lists GPU {max(listed)}", option.site, visible, option.value, "so the session fails"
+                )
 
 
 def _is_numbers(value: object) -> bool:
@@ -85,7 +93,9 @@ def _placement(trace: Trace, placement: Placement, index: Value, visible: Visibl
     effect = "so the work fails, or silently lands on GPU 0 and fills its memory"
     if highest is not None and highest >= visible.gpus > 0:
         fix = None if counts else _renumber(trace, placement, visible)
-        yield _problem(f"this asks for GPU {highest}", placement.site, visible, index, effect, fix, *filter(None, counts))
+        yield _problem(
+            f"this asks for GPU {highest}", placement.site, visible, index, effect, fix, *filter(None, counts)
+        )
     elif visible.gpus == 1 and visible.value and (flag := _flag_in_both(index, visible.value)):
         yield Problem(
             f"`{flag.name}` is both the mask and the index, so for any GPU but 0 the device doesn't exist, "

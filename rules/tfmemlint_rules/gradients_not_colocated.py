@@ -95,7 +95,11 @@ def _devices_behind(trace: Trace, call: Call) -> list[Placement]:
         made = made_by(value) if not is_parameter(value) else None
         if made and (uses_weights(made) or made.is_unseen or any(is_kind(each, "variable") for each in made.inputs)):
             for placement in placed_on(trace, made):
-                if placement.index and placement.certain and not any(placement.call.excludes(each.call) for each in found.values()):
+                if (
+                    placement.index
+                    and placement.certain
+                    and not any(placement.call.excludes(each.call) for each in found.values())
+                ):
                     found.setdefault(placement.index.key, placement)
     return list(found.values())
 
@@ -103,6 +107,8 @@ def _devices_behind(trace: Trace, call: Call) -> list[Placement]:
 def _fix(trace: Trace, call: Call) -> Fix | None:
     edit = edits.add_argument(call.site, f"{_OPTION}=True")
     sessions = [opening for opening in openings(trace) if "session" in opening.call.api.tags]
-    is_soft = sessions and all(any(literal(option.value) for option in applied(trace, each, SOFT_PLACEMENT)) for each in sessions)
+    is_soft = sessions and all(
+        any(literal(option.value) for option in applied(trace, each, SOFT_PLACEMENT)) for each in sessions
+    )
     risk = "" if is_soft else "without soft placement, a gradient that has no GPU kernel fails"
     return Fix("Keep each gradient on its op's GPU", "unsafe" if risk else "safe", (edit,), risk) if edit else None

@@ -87,7 +87,12 @@ def _is_one_gpu(group: list[Placement]) -> bool:
     indices = [each.index for each in group if each.index]
     if len(indices) < len(group) or any(isinstance(part, Index | Carried) for part in ingredients(*indices)):
         return False
-    counted = (each.loop.count for placement in group for each in placement.call.context.passes if each.item in ingredients(placement.name))
+    counted = (
+        each.loop.count
+        for placement in group
+        for each in placement.call.context.passes
+        if each.item in ingredients(placement.name)
+    )
     return len({index.key if (known := assumed(index)) is None else str(known) for index in indices}) == 1 and all(
         isinstance(count, Const) for count in counted
     )
@@ -103,7 +108,9 @@ def _spreads(trace: Trace, placement: Placement) -> bool:
 def _claims_gpus(trace: Trace, placement: Placement) -> bool:
     if any(creates_devices(trace, call) and not call.excludes(placement.call) for call in wakers(trace)):
         return True
-    return trace.kind == "fragment" or any(call.is_unseen for call in trace.during(placement.call.time, len(trace.events)))
+    return trace.kind == "fragment" or any(
+        call.is_unseen for call in trace.during(placement.call.time, len(trace.events))
+    )
 
 
 def _problem(trace: Trace, placement: Placement, group: list[Placement]) -> Problem:
@@ -111,7 +118,9 @@ def _problem(trace: Trace, placement: Placement, group: list[Placement]) -> Prob
     card = "one GPU" if index is None else f"GPU {index}"
     is_first = str(index) == "0"
     harm = "" if is_first else ", and nearly all of GPU 0's once any op runs outside this device"
-    woken = next((call for call in wakers(trace) if creates_devices(trace, call) and not call.excludes(placement.call)), None)
+    woken = next(
+        (call for call in wakers(trace) if creates_devices(trace, call) and not call.excludes(placement.call)), None
+    )
     return Problem(
         f"this picks {card} but hides no other, so the process holds memory on every GPU{harm}",
         f"hide the others, as with `CUDA_VISIBLE_DEVICES={'N' if index is None else index}`"

@@ -77,20 +77,44 @@ def check(trace: Trace) -> Iterator[Problem]:
 
 def _copies_weights(trace: Trace) -> bool:
     """The program may keep separate copies in step itself."""
-    savers = (call for call in trace.calls("tf.train.Saver") if call.argument("var_list") and not made_by(call.argument("var_list")))
-    assigned = (call.receiver or next(iter(call.args), None) for call in trace.all_calls if call.name.endswith((".assign", ".load")))
-    counters = [made for call in trace.calls("tf.Variable", "tf.get_variable") if literal(call.argument("trainable")) is False for made in [call.result]]
-    return any(savers) or any(target not in counters for target in assigned) or bool(trace.calls("layer.set_weights")) or trace.may_hide(r"assign\(")
+    savers = (
+        call
+        for call in trace.calls("tf.train.Saver")
+        if call.argument("var_list") and not made_by(call.argument("var_list"))
+    )
+    assigned = (
+        call.receiver or next(iter(call.args), None)
+        for call in trace.all_calls
+        if call.name.endswith((".assign", ".load"))
+    )
+    counters = [
+        made
+        for call in trace.calls("tf.Variable", "tf.get_variable")
+        if literal(call.argument("trainable")) is False
+        for made in [call.result]
+    ]
+    return (
+        any(savers)
+        or any(target not in counters for target in assigned)
+        or bool(trace.calls("layer.set_weights"))
+        or trace.may_hide(r"assign\(")
+    )
 
 
 def _new_weights(trace: Trace, calls: list[Call], earlier: list[Call]) -> list[tuple[Call, Call]]:
     twins = {call.site: call for call in earlier if uses_weights(call)}
-    return [(call, twins[call.site]) for call in calls if call.site in twins and makes_new_weights(trace, call, twins[call.site])]
+    return [
+        (call, twins[call.site])
+        for call in calls
+        if call.site in twins and makes_new_weights(trace, call, twins[call.site])
+    ]
 
 
 def _advice(call: Call) -> str:
     if call.name == "tf.Variable":
-        return "use `tf.get_variable` in a scope with `reuse=tf.AUTO_REUSE`, or make the variables once and pass them in"
+        return (
+            "use `tf.get_variable` in a scope with `reuse=tf.AUTO_REUSE`, or make the variables once and pass them in"
+        )
     if call.name == "layer.__call__":
         return "make the layers once, and call those same objects for each copy"
     return "build each copy inside `tf.variable_scope(name, reuse=tf.AUTO_REUSE)`, with one name for all"
@@ -102,7 +126,9 @@ def _between_towers(towers: Towers) -> Iterator[Problem]:
     if not new or towers.is_chain or not takes_own_rows(towers):
         return
     updates = (call for call in trace.tagged("updates") if call.time >= towers.loop.end)
-    together = next((call for call in updates if {towers.first, towers.later} <= towers.towers_behind(*call.inputs)), None)
+    together = next(
+        (call for call in updates if {towers.first, towers.later} <= towers.towers_behind(*call.inputs)), None
+    )
     used = set(ancestry(*together.inputs)) if together else set()
     if together and (new := [call for call in new if call.result in used]):
         yield Problem(
@@ -118,10 +144,20 @@ def _between_towers(towers: Towers) -> Iterator[Problem]:
 def _share_scope(towers: Towers, new: list[Call]) -> Fix | None:
     device = towers.placement.call
     statement = device.site.statement
-    prefix = new[0].site.text.partition("layers.")[0].removesuffix("contrib.") if new[0].name.startswith("tf.") else device.site.text.partition("device(")[0]
-    if not all(is_unnamed_layer(call) and device.result in call.context.entered for call in new) or not isinstance(statement.node, cst.With):
+    prefix = (
+        new[0].site.text.partition("layers.")[0].removesuffix("contrib.")
+        if new[0].name.startswith("tf.")
+        else device.site.text.partition("device(")[0]
+    )
+    if not all(is_unnamed_layer(call) and device.result in call.context.entered for call in new) or not isinstance(
+        statement.node, cst.With
+    ):
         return None
-    if new[0].site.path != device.site.path or not prefix.rstrip(".").replace(".", "").isidentifier() or any(c.inside("variable_scope") != device.inside("variable_scope") for c in new):
+    if (
+        new[0].site.path != device.site.path
+        or not prefix.rstrip(".").replace(".", "").isidentifier()
+        or any(c.inside("variable_scope") != device.inside("variable_scope") for c in new)
+    ):
         return None
     scope = f", {prefix}variable_scope({edits.quoted('model', statement.document)}, reuse={prefix}AUTO_REUSE)"
     edit = edits.insert(statement.document, statement.at(statement.node.items[-1]).span.end, scope)
@@ -131,7 +167,9 @@ def _share_scope(towers: Towers, new: list[Call]) -> Fix | None:
 def _between_graphs(trace: Trace) -> Iterator[Problem]:
     trained = set(ancestry(*(value for call in trace.tagged("gradients") for value in call.inputs)))
     builders: dict[Value, list[Call]] = {}
-    for call in dict.fromkeys(step for each in trace.tagged("weights", "scoped-weights") for step in each.context.stack):
+    for call in dict.fromkeys(
+        step for each in trace.tagged("weights", "scoped-weights") for step in each.context.stack
+    ):
         if isinstance(call.callee, Function) and not call.context.passes:
             builders.setdefault(call.callee, []).append(call)
     reported: list[Call] = []
@@ -142,23 +180,39 @@ def _between_graphs(trace: Trace) -> Iterator[Problem]:
                 continue
             inner = list(trace.during(call.time, call.end))
             new = [(one, two) for one, two in _new_weights(trace, inner, made) if not has_own_scope(one, two)]
-            if new and all(two.result in trained for _, two in new) and trained.isdisjoint(each.result for each in inner if uses_weights(each)):
+            if (
+                new
+                and all(two.result in trained for _, two in new)
+                and trained.isdisjoint(each.result for each in inner if uses_weights(each))
+            ):
                 if _is_scored(trace, call, new[0][0]):
                     reported.append(call)
                     yield Problem(
                         "this second network has its own weights in GPU memory, which are never trained",
                         _advice(new[0][0]),
                         call.site,
-                        related=[(training.site, "only this one is trained"), (new[0][0].site, "new weights each time")],
+                        related=[
+                            (training.site, "only this one is trained"),
+                            (new[0][0].site, "new weights each time"),
+                        ],
                     )
 
 
 def _are_alike(trace: Trace, training: Call, call: Call) -> bool:
     """The same network in the same graph, called for other tensors."""
-    texts = [[literal(value) for value in each.inputs if isinstance(literal(value), str) and literal(value) not in _PHASES] for each in (training, call)]
+    texts = [
+        [literal(value) for value in each.inputs if isinstance(literal(value), str) and literal(value) not in _PHASES]
+        for each in (training, call)
+    ]
     resets = (each for each in trace.calls("tf.reset_default_graph") if training.time < each.time < call.time)
     same_graph = training.inside("graph") == call.inside("graph") and not any(resets)
-    return same_graph and texts[0] == texts[1] and training.dominates(call) and training.receiver is call.receiver and training.context.stack == call.context.stack
+    return (
+        same_graph
+        and texts[0] == texts[1]
+        and training.dominates(call)
+        and training.receiver is call.receiver
+        and training.context.stack == call.context.stack
+    )
 
 
 _PHASES = ("train", "test", "eval", "val", "valid", "validation")
@@ -168,4 +222,6 @@ def _is_scored(trace: Trace, call: Call, weights: Call) -> bool:
     """Its output is used, and by nothing that could train it out of our sight."""
     later = [each for each in trace.during(call.end, len(trace.events)) if weights.result in ancestry(*each.inputs)]
     collected = trace.calls("tf.get_collection", "tf.losses.get_total_loss", "slim.losses.get_total_loss")
-    return bool(later) and not any(each.is_unseen or "keeps" in each.api.tags or ("losses" in each.name and collected) for each in later)
+    return bool(later) and not any(
+        each.is_unseen or "keeps" in each.api.tags or ("losses" in each.name and collected) for each in later
+    )

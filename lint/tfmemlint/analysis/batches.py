@@ -15,7 +15,6 @@ from tfmemlint.analysis.trace import Trace
 from tfmemlint.analysis.values import ZERO, Dict, Flag, Index, Opaque, Seq, Slice, Unknown, Value, is_none, options
 from tfmemlint.frameworks.arrays import shape_of
 
-
 _ARITHMETIC = {method: fn for fn, method in BINARY.values()} | {"truediv": operator.floordiv}
 _KEEPS_ROWS = ("tf.cast", "tf.identity", "tf.to_float", "tf.one_hot", "tf.stop_gradient", "tf.image.resize_images")
 _DIVISIBLE = 840  # by any likely number of towers, so that an unknown size never looks like a remainder
@@ -77,7 +76,11 @@ def placeholder_of(tensor: Value) -> Call | None:
     if made and made.name == "tf.reshape" and literal(_first(made.argument("shape"))) == -1 and made.args:
         source = placeholder_of(made.args[0])
         sizes = [literal(size) for size in (source.argument("shape") if source else None, made.argument("shape"))]
-        return source if all(isinstance(size, list | tuple) for size in sizes) and _row_size(sizes[0]) == _row_size(sizes[1]) else None
+        return (
+            source
+            if all(isinstance(size, list | tuple) for size in sizes) and _row_size(sizes[0]) == _row_size(sizes[1])
+            else None
+        )
     return made if made and made.name == "tf.placeholder" else None
 
 
@@ -212,7 +215,9 @@ class Trial:
             return None
         for number in range(self.count):
             tower = loop.pass_for(number)
-            same = (call for call in self.towers.calls(tower) if call.site == cut.later.site and _sliced(call) is cut.source)
+            same = (
+                call for call in self.towers.calls(tower) if call.site == cut.later.site and _sliced(call) is cut.source
+            )
             call = cut.first if number == 0 else cut.later if tower is self.towers.later else next(same, None)
             ends = [self.number(end, {loop.index: number}) for end in (bounds(call) if call else None) or ()]
             if len(ends) != 2 or ends[0] is None or ends[1] is None or min(ends[0], ends[1]) < 0:

@@ -7,7 +7,7 @@ import libcst as cst
 
 from tfmemlint.analysis.definitions import Class, Function
 from tfmemlint.analysis.events import Call, Pass
-from tfmemlint.analysis.flow import ancestry
+from tfmemlint.analysis.flow import ancestry, ingredients
 from tfmemlint.analysis.symbols import literal
 from tfmemlint.analysis.towers import Towers, is_parameter
 from tfmemlint.analysis.trace import Trace
@@ -33,14 +33,28 @@ def spare_copies(towers: Towers) -> Iterator[Copy]:
     reported: list[Call] = []
     for call in builders:
         twin = twins.get(_place(towers, call))
-        if not twin or any(outer in call.context.stack for outer in reported) or call.context.passes[-1] is not towers.later:
+        if (
+            not twin
+            or any(outer in call.context.stack for outer in reported)
+            or call.context.passes[-1] is not towers.later
+        ):
             continue
-        others = [other for other in builders if other is not call and _same_network(other, call) and not other.excludes(call)]
-        if not any(_trains_beside(towers, other, call) for other in others) or _creates_weights(trace, twin, call, others):
+        if any(towers.loop.index in ingredients(arm.condition) for arm in call.context.arms):
+            continue
+        others = [
+            other for other in builders if other is not call and _same_network(other, call) and not other.excludes(call)
+        ]
+        if not any(_trains_beside(towers, other, call) for other in others) or _creates_weights(
+            trace, twin, call, others
+        ):
             continue
         if _is_kept(towers, call, towers.later):
             continue
-        first_is_used = _is_kept(towers, twin, towers.first) or _is_read_after(towers, twin) or _has_more_readers(towers, twin, call)
+        first_is_used = (
+            _is_kept(towers, twin, towers.first)
+            or _is_read_after(towers, twin)
+            or _has_more_readers(towers, twin, call)
+        )
         if not (first_is_used and _is_read_after(towers, call)):
             reported.append(call)
             yield Copy(twin, call, first_is_used, _collector(trace, call))
@@ -58,7 +72,10 @@ def _builds_network(trace: Trace, call: Call) -> bool:
     if call.is_unseen or call.name == "model.__call__":
         return isinstance(_training(call), bool)
     inner = trace.during(call.time + 1, call.end) if isinstance(call.callee, Function | Class) else ()
-    return any(uses_weights(each) or (each.is_unseen and isinstance(_training(each), bool)) or each.name in _PRODUCTS for each in inner)
+    return any(
+        uses_weights(each) or (each.is_unseen and isinstance(_training(each), bool)) or each.name in _PRODUCTS
+        for each in inner
+    )
 
 
 _PRODUCTS = ("tf.matmul", "tf.nn.conv2d", "tf.nn.dynamic_rnn")
@@ -75,7 +92,10 @@ def _made_in(call: Call, value: Value) -> bool:
 
 
 def _reaches(call: Call, *values: Value) -> bool:
-    return any(_made_in(call, part) for part in ancestry(*values, stop=lambda part: is_parameter(part) or _is_older(part, call)))
+    return any(
+        _made_in(call, part)
+        for part in ancestry(*values, stop=lambda part: is_parameter(part) or _is_older(part, call))
+    )
 
 
 def _is_older(value: Value, call: Call) -> bool:
@@ -85,7 +105,12 @@ def _is_older(value: Value, call: Call) -> bool:
 def _trains_beside(towers: Towers, training: Call, call: Call) -> bool:
     if _training(call) is True:
         return False
-    inputs = [value for each in towers.trace.tagged("gradients") if each.time > call.time or each.time > training.time for value in each.inputs]
+    inputs = [
+        value
+        for each in towers.trace.tagged("gradients")
+        if each.time > call.time or each.time > training.time
+        for value in each.inputs
+    ]
     if _reaches(call, *inputs):
         return False
     return _reaches(training, *inputs) or (_training(training) is True and _training(call) is False)
@@ -95,14 +120,24 @@ def _creates_weights(trace: Trace, first: Call, later: Call, others: Sequence[Ca
     """A copy that comes before the training tower may be there to create the variables."""
     twins = {each.site: each for each in trace.during(first.time, first.end)}
     inner = (each for each in trace.during(later.time, later.end) if each.site in twins)
-    return all(other.time > later.time for other in others) or any(makes_new_weights(trace, each, twins[each.site]) for each in inner)
+    return all(other.time > later.time for other in others) or any(
+        makes_new_weights(trace, each, twins[each.site]) for each in inner
+    )
 
 
 def _is_kept(towers: Towers, call: Call, tower: Pass) -> bool:
     """Its pass runs it, stores it where later passes don't overwrite it, or hands it to code that may."""
     trace = towers.trace
-    stored = [value for time, container, value in trace.kept if call.end <= time <= tower.end and container.cells.born < tower.born]
-    users = (each for each in trace.during(call.end, tower.end) if each.is_unseen or not each.api.tags.isdisjoint(("runs", "keeps", "collects")))
+    stored = [
+        value
+        for time, container, value in trace.kept
+        if call.end <= time <= tower.end and container.cells.born < tower.born
+    ]
+    users = (
+        each
+        for each in trace.during(call.end, tower.end)
+        if each.is_unseen or not each.api.tags.isdisjoint(("runs", "keeps", "collects"))
+    )
     handed = [value for each in users if _keeps(trace, each) for value in each.inputs]
     return _reaches(call, *stored, *handed)
 
@@ -118,9 +153,18 @@ def _reader(trace: Trace, adding: Call) -> Call | None:
     readers = [each for each in trace.tagged("reads-collection") if each.time > adding.time]
     if "summary" in adding.name:
         merging = (each for each in readers if "summar" in f"{each.name}{each.args}".lower())
-        return next(merging, None) or next(iter(trace.calls("tf.train.Supervisor", "tf.train.MonitoredTrainingSession", "slim.learning.train")), None)
+        return next(merging, None) or next(
+            iter(trace.calls("tf.train.Supervisor", "tf.train.MonitoredTrainingSession", "slim.learning.train")), None
+        )
     keys = ((each, f"{each.name}{each.args}".lower()) for each in readers)
-    return next((each for each, key in keys if not any(word in key for word in ("summar", "update_ops", "variables", "regulariz"))), None)
+    return next(
+        (
+            each
+            for each, key in keys
+            if not any(word in key for word in ("summar", "update_ops", "variables", "regulariz"))
+        ),
+        None,
+    )
 
 
 def _collector(trace: Trace, call: Call) -> Call | None:
@@ -130,7 +174,9 @@ def _collector(trace: Trace, call: Call) -> Call | None:
 
 def _is_read_after(towers: Towers, call: Call) -> bool:
     trace = towers.trace
-    return _reaches(call, *(value for each in trace.during(towers.loop.end, len(trace.events)) for value in each.inputs))
+    return _reaches(
+        call, *(value for each in trace.during(towers.loop.end, len(trace.events)) for value in each.inputs)
+    )
 
 
 def _has_more_readers(towers: Towers, first: Call, later: Call) -> bool:
@@ -160,7 +206,9 @@ def _under_first(towers: Towers, statement: Site, following: list[Site]) -> tupl
     guard = next((each for each in following if _read(each) & bound), None)
     if not guard or not isinstance(guard.node, cst.If) or not isinstance(guard.node.body, cst.IndentedBlock):
         return None
-    if not _only_in_first(towers, guard) or any(isinstance(each.target, cst.Attribute | cst.Subscript) for each in statement.find(cst.AssignTarget)):
+    if not _only_in_first(towers, guard) or any(
+        isinstance(each.target, cst.Attribute | cst.Subscript) for each in statement.find(cst.AssignTarget)
+    ):
         return None
     if any(_bound(each) & (needed | bound) for each in following[: following.index(guard)]):
         return None
@@ -233,7 +281,11 @@ def _readings(trace: Trace, statement: Site, names: set[str]) -> Iterator[Site]:
     """Every place where the statement's function, or else its module, reads one of the names."""
     function = statement.enclosing(cst.FunctionDef)
     pieces = trace.project.outline(statement.path).pieces
-    others = (piece.fragment for piece in pieces if piece.kind in ("code", "main") and piece.fragment is not statement.fragment)
+    others = (
+        piece.fragment
+        for piece in pieces
+        if piece.kind in ("code", "main") and piece.fragment is not statement.fragment
+    )
     fragments = [statement.fragment, *(each for each in others if any(name in each.text for name in names))]
     for site in [function] if function else [Site(each, node) for each in fragments for node in each.statements]:
         yield from (site.at(node) for node in _reading_nodes(site) if node.value in names)

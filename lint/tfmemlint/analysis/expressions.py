@@ -259,5 +259,6 @@ _EVALUATORS: dict[type[cst.CSTNode], Callable[[Expressions, Any], Value]] = {
     cst.Lambda: Expressions._lambda,
     cst.NamedExpr: Expressions._named,
     cst.Yield: Expressions._yield,
+    cst.Ellipsis: lambda self, node: Const(...),
     cst.Await: lambda self, node: self.evaluate(node.expression),
 }

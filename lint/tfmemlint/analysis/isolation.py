@@ -80,7 +80,12 @@ def _place_before(trace: Trace, placement: Placement, index: Value, first: Event
     found = []
     for event in first.path():
         number = _number(trace, index, event)
-        if number and not event.context.passes and placement.call.accompanies(event) and edits.has_own_lines(event.site):
+        if (
+            number
+            and not event.context.passes
+            and placement.call.accompanies(event)
+            and edits.has_own_lines(event.site)
+        ):
             found.append((event, number))
     return found
 
@@ -91,9 +96,17 @@ def _choose_device(trace: Trace, placement: Placement, index: Value, first: Even
             document, gpus = event.site.document, fresh_name(trace, event, "gpus")
             config = f"{tf}.config" if release(trace) >= (2, 1) else f"{tf}.config.experimental"
             kind = edits.quoted("GPU", document)
-            test = gpus if number == "0" else f"len({gpus}) > {number}" if number.isdigit() else f"0 <= {number} < len({gpus})"
+            test = (
+                gpus
+                if number == "0"
+                else f"len({gpus}) > {number}"
+                if number.isdigit()
+                else f"0 <= {number} < len({gpus})"
+            )
             choice = edits.indented(document, [f"{config}.set_visible_devices({gpus}[{number}], {kind})"])
-            return edits.insert_before(event.site, f"{gpus} = {config}.list_physical_devices({kind})", f"if {test}:", *choice)
+            return edits.insert_before(
+                event.site, f"{gpus} = {config}.list_physical_devices({kind})", f"if {test}:", *choice
+            )
     return None
 
 
@@ -115,7 +128,9 @@ def _list_in_session(trace: Trace, placement: Placement, index: Value, opening: 
     config = opening.configs[0] if len(opening.configs) == 1 and opening.given is opening.configs[0] else None
     if config and (name := name_for(trace, config, call)) and edits.has_own_lines(call.site):
         lines = [f"{name}.gpu_options.{VISIBLE} = {listed}"]
-        return edits.insert_before(call.site, *([f"if {enough}:", *edits.indented(document, lines)] if enough else lines)), risk
+        return edits.insert_before(
+            call.site, *([f"if {enough}:", *edits.indented(document, lines)] if enough else lines)
+        ), risk
     listed = f"{VISIBLE}={listed} if {enough} else {edits.quoted('', document)}" if enough else f"{VISIBLE}={listed}"
     edit = _add_to_call(trace, opening, listed)
     return (edit, risk) if edit else None
@@ -134,7 +149,9 @@ def _add_to_call(trace: Trace, opening: Opening, listed: str) -> Edit | None:
     if opening.given or call.argument("config") or not prefix or trace.calls("tf.config.set_memory_growth"):
         return None
     growth = ", allow_growth=True" if call.name == "tf.InteractiveSession" else ""  # its default without a config
-    return edits.add_argument(call.site, f"config={prefix}ConfigProto(gpu_options={prefix}GPUOptions({listed}{growth}))")
+    return edits.add_argument(
+        call.site, f"config={prefix}ConfigProto(gpu_options={prefix}GPUOptions({listed}{growth}))"
+    )
 
 
 def _prefix(event: Event, name: str) -> str:

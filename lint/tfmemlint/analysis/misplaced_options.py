@@ -35,7 +35,9 @@ def _mend(title: str, *changes: Edit | None) -> Fix | None:
 
 def _in_store(store: Store, name: str) -> Problem | None:
     target, site, node = store.target, store.site, store.site.node
-    owner = site.at(node.value).text if isinstance(node, cst.Attribute) and isinstance(target, Obj) and target.kind else ""
+    owner = (
+        site.at(node.value).text if isinstance(node, cst.Attribute) and isinstance(target, Obj) and target.kind else ""
+    )
     if is_kind(target, "config") and name in GPU_OPTIONS:
         right = f"{owner or 'config'}.gpu_options.{name}"
         fix = _mend("Set it on `gpu_options`", edits.replace(site, right)) if owner else None
@@ -48,7 +50,11 @@ def _in_store(store: Store, name: str) -> Problem | None:
             fix = _mend("Copy the options in", edits.replace(assignment, f"{site.text}.CopyFrom({value})"))
         message = f"`gpu_options` can't be assigned: this raises, {_UNAPPLIED}"
         return Problem(message, "call `gpu_options.CopyFrom(...)`", site, fix=fix)
-    if is_kind(target, "gpu_options") and name not in GPU_OPTIONS and (near := get_close_matches(name, GPU_OPTIONS, 1, 0.75)):
+    if (
+        is_kind(target, "gpu_options")
+        and name not in GPU_OPTIONS
+        and (near := get_close_matches(name, GPU_OPTIONS, 1, 0.75))
+    ):
         fix = _mend(f"Write `{near[0]}`", edits.replace(site, f"{owner}.{near[0]}")) if owner else None
         return Problem(f"there is no option `{name}`: this raises, {_UNAPPLIED}", f"write `{near[0]}`", site, fix=fix)
     holder = target.parent if isinstance(target, Unknown) and target.member == "gpu_options" else target
@@ -92,7 +98,11 @@ def _memory_options(trace: Trace, config: Value) -> list[Option]:
 def _in_first_place(trace: Trace, call: Call, config: Obj) -> Problem:
     keyword, argument = call.api.config, call.argument_site("", 0)
     fix = None
-    if argument and len(call.args) == 1 and isinstance(whole := argument.parent.node if argument.parent else None, cst.Arg):
+    if (
+        argument
+        and len(call.args) == 1
+        and isinstance(whole := argument.parent.node if argument.parent else None, cst.Arg)
+    ):
         edit = edits.insert(argument.document, argument.at(whole).span.start, f"{keyword}=")
         fix = _mend(f"Pass it as `{keyword}`", edit)
         if call.api.returns == "run_config":  # this one does not raise

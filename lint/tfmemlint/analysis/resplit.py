@@ -40,7 +40,10 @@ def resplit(towers: Towers, cuts: Sequence[Cut], risk: str) -> Fix | None:
         fed = [_feed_one_share(feed, step, shares) for feed in partial]
         if not is_ready or not prefix or not all(fed):
             return None
-        lines += ["# Feeding 1 gives the first tower the whole batch, for evaluation.", f"{shares} = {prefix}placeholder_with_default({count}, [])"]
+        lines += [
+            "# Feeding 1 gives the first tower the whole batch, for evaluation.",
+            f"{shares} = {prefix}placeholder_with_default({count}, [])",
+        ]
         count, risk = shares, "the evaluation then takes each whole batch through the first GPU"
         changes += dict.fromkeys(filter(None, fed))
     if not is_ready and (len({each.later.site for each in cuts}) < len(cuts) or not edits.has_own_lines(step.site)):
@@ -77,7 +80,12 @@ def _rebinds(loop: Site, source: Site) -> bool:
     """The loop may bind a name that the sliced expression reads."""
     assert isinstance(loop.node, cst.For)
     targets = [loop.node.target, *(each.target for each in loop.find(cst.AssignTarget))]
-    bound = {name.value for target in targets if not isinstance(target, cst.Attribute) for name in loop.at(target).find(cst.Name)}
+    bound = {
+        name.value
+        for target in targets
+        if not isinstance(target, cst.Attribute)
+        for name in loop.at(target).find(cst.Name)
+    }
     return bool(source.find(cst.Call)) or any(name.value in bound for name in source.find(cst.Name))
 
 
@@ -87,15 +95,31 @@ def _hard_codes_size(towers: Towers, cuts: Sequence[Cut]) -> bool:
     ranges = Trial(towers, 0).ranges(cuts[0])
     if not ends or not ranges:
         return True
-    parts = [part for part in ingredients(ends[1]) if isinstance(part, Unknown | Flag) or getattr(part, "origin", None) or getattr(part, "inputs", ())]
-    sizes = {part for part in parts if not isinstance(part, Const) or part.value == len(ranges[0])} - {towers.loop.count}
+    parts = [
+        part
+        for part in ingredients(ends[1])
+        if isinstance(part, Unknown | Flag) or getattr(part, "origin", None) or getattr(part, "inputs", ())
+    ]
+    sizes = {part for part in parts if not isinstance(part, Const) or part.value == len(ranges[0])} - {
+        towers.loop.count
+    }
     slicing = {call for cut in cuts for call in (cut.first, cut.later)}
     for call in towers.trace.during(towers.loop.start, len(towers.trace.events)):
-        if call in slicing or not (call.pass_of(towers.loop) and (call.name or call.method or call.is_unseen) or ("op" in call.api.tags and towers.towers_behind(*call.inputs))):
+        if call in slicing or not (
+            call.pass_of(towers.loop)
+            and (call.name or call.method or call.is_unseen)
+            or ("op" in call.api.tags and towers.towers_behind(*call.inputs))
+        ):
             continue
         if not sizes.isdisjoint(ingredients(*call.args, *call.keywords.values())):
             return True
-        shape = call.argument("shape") if call.name == "tf.reshape" else call.args[0] if call.method == "set_shape" and call.args else None
+        shape = (
+            call.argument("shape")
+            if call.name == "tf.reshape"
+            else call.args[0]
+            if call.method == "set_shape" and call.args
+            else None
+        )
         if isinstance(shape, Seq) and shape.items.values and assumed(shape.items.values[0]) == len(ranges[0]):
             return True
     return False

@@ -49,10 +49,14 @@ class Towers:
     @cached_property
     def is_chain(self) -> bool:
         """Each GPU goes on from the one before: the model is split, not copied."""
-        inputs = (value for call in self.calls(self.later) if "op" in call.api.tags or call.is_unseen for value in call.inputs)
+        inputs = (
+            value for call in self.calls(self.later) if "op" in call.api.tags or call.is_unseen for value in call.inputs
+        )
         direct = ancestry(*inputs, stop=lambda value: isinstance(value, Opaque) and value.event is not None)
         tensors = (value for value in direct if not is_parameter(value) and isinstance(value, Opaque))
-        return any((tower := self.tower_of(value)) and tower is not self.later and not _is_shared(value) for value in tensors)
+        return any(
+            (tower := self.tower_of(value)) and tower is not self.later and not _is_shared(value) for value in tensors
+        )
 
     def own_step(self, event: Event) -> Event:
         """The step of the loop's own body that leads to an event."""
@@ -63,7 +67,9 @@ class Towers:
         item = self.later.item
         for candidate in (item, *(item.items.values[:1] if isinstance(item, Seq) else ())):
             number = self.later.number or 5
-            if assumed(candidate, {self.loop.index: number}) == number and (name := name_for(self.trace, candidate, event)):
+            if assumed(candidate, {self.loop.index: number}) == number and (
+                name := name_for(self.trace, candidate, event)
+            ):
                 return name
         return None
 

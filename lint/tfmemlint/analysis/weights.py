@@ -10,12 +10,19 @@ _WEIGHTED_LAYERS = ("Dense", "Conv", "Embedding", "LSTM", "GRU", "SimpleRNN", "A
 
 
 def uses_weights(call: Call) -> bool:
-    return not call.api.tags.isdisjoint(("weights", "scoped-weights")) or call.name in ("layer.__call__", "model.__call__")
+    return not call.api.tags.isdisjoint(("weights", "scoped-weights")) or call.name in (
+        "layer.__call__",
+        "model.__call__",
+    )
 
 
 def is_unnamed_layer(call: Call) -> bool:
     """It takes the next free name, such as `dense_1`."""
-    named = call.spread or call.api.returns == "variable" or any(not is_none(call.keywords.get(key)) for key in ("name", "scope"))
+    named = (
+        call.spread
+        or call.api.returns == "variable"
+        or any(not is_none(call.keywords.get(key)) for key in ("name", "scope"))
+    )
     return "scoped-weights" in call.api.tags and not named and not call.name.endswith(("repeat", "stack"))
 
 
@@ -32,14 +39,20 @@ def makes_new_weights(trace: Trace, call: Call, earlier: Call) -> bool:
     if "scoped-weights" not in call.api.tags or call.spread or literal(call.keywords.get("trainable")) is False:
         return False
     before, now = earlier.inside("variable_scope"), call.inside("variable_scope")
-    if not all(map(_never_raises, (call.keywords.get("reuse"), *map(_reuse_of, now)))) or _reuse_was_turned_on(trace, call):
+    if not all(map(_never_raises, (call.keywords.get("reuse"), *map(_reuse_of, now)))) or _reuse_was_turned_on(
+        trace, call
+    ):
         return False
-    if call.inside("arg_scope") and any(scope.event and "reuse" in scope.event.keywords for scope in call.inside("arg_scope")):
+    if call.inside("arg_scope") and any(
+        scope.event and "reuse" in scope.event.keywords for scope in call.inside("arg_scope")
+    ):
         return False
     if len(before) != len(now) or any(_is_opaque(scope) for scope in now):
         return False
     # Entering a scope again starts its count of unnamed layers again.
-    return any(_differ(one, two) for one, two in zip(before, now, strict=True)) or (is_unnamed_layer(call) and before == now)
+    return any(_differ(one, two) for one, two in zip(before, now, strict=True)) or (
+        is_unnamed_layer(call) and before == now
+    )
 
 
 def has_own_scope(call: Call, earlier: Call) -> bool:
@@ -58,9 +71,10 @@ def _never_raises(reuse: Value | None) -> bool:
 
 
 def _reuse_was_turned_on(trace: Trace, call: Call) -> bool:
-    return any(other.method == "reuse_variables" and other.time < call.time for other in trace.calls("variable_scope.reuse_variables")) or any(
-        other.is_unseen and other.method == "reuse_variables" for other in trace.all_calls
-    )
+    return any(
+        other.method == "reuse_variables" and other.time < call.time
+        for other in trace.calls("variable_scope.reuse_variables")
+    ) or any(other.is_unseen and other.method == "reuse_variables" for other in trace.all_calls)
 
 
 def _name_of(scope: Obj) -> Value | None:

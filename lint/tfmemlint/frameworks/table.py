@@ -51,8 +51,7 @@ class Table:
         for row in (*(row for table in tables for row in table.api), *declared):
             for name in row.names:
                 self._rows[name] = self._rows[name].merged(row) if name in self._rows else row
-        # The longest pattern is the most specific.
-        self._patterns = sorted((name for name in self._rows if "*" in name), key=lambda name: -len(name.strip("*")))
+        self._patterns = sorted((name for name in self._rows if "*" in name), key=_vagueness)
         self._found: dict[str, Api] = {}
 
     def lookup(self, name: str) -> Api:
@@ -73,6 +72,10 @@ class Table:
         while f"{kind}.{method}" not in self._rows and kind in self._inherits:
             kind = self._inherits[kind]
         return f"{kind}.{method}"
+
+
+def _vagueness(pattern: str) -> int:
+    return -len(re.sub(r"\*|\[.*?\]", "", pattern))
 
 
 def _matches(pattern: str, name: str) -> bool:
