@@ -2,16 +2,20 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from tfmemlint.analysis.events import Call
 from tfmemlint.analysis.exits import STAYS, Exit
 from tfmemlint.analysis.machine import ProgramEndsError
 from tfmemlint.analysis.values import NONE, Const, Dict, Obj, Seq, Unknown, Value, is_none
+from tfmemlint.frameworks.api import Api
 from tfmemlint.frameworks.handlers import handles
 
 if TYPE_CHECKING:
     from tfmemlint.analysis.interpreter import Interpreter
+
+TASK = "pool.task"
 
 
 def run_worker(machine: "Interpreter", call: Call, work: Callable[[], object]) -> None:
@@ -21,6 +25,7 @@ def run_worker(machine: "Interpreter", call: Call, work: Callable[[], object]) -
                 work()
         else:
             work()
+    call.end = len(machine.events)
 
 
 def apply(machine: "Interpreter", call: Call, function: Value, args: Value | None, keywords: Value | None) -> Value:
@@ -32,6 +37,15 @@ def apply(machine: "Interpreter", call: Call, function: Value, args: Value | Non
     if spread:
         machine.escape(args or NONE, keywords or NONE)
     return machine.call(function, call.site, () if items.open else items.values, named, spread)
+
+
+def task_of(machine: "Interpreter", call: Call, api: Api | None = None) -> Call:
+    """One of the tasks that a call hands to a pool, as an event of its own: each may get another worker."""
+    time = len(machine.events)
+    task = replace(call, context=machine.context, time=time, end=time + 1, name=TASK, api=api or call.api)
+    task.result = Obj("task", call)
+    machine.events.append(task)
+    return task
 
 
 @handles("threading.Thread", "multiprocessing.Process", "process_context.Process")
@@ -68,7 +82,7 @@ def _pool_task(machine: "Interpreter", call: Call) -> Value | None:
                 apply(machine, call, initializer, made.argument("initargs"), None)
             apply(machine, call, function, args, keywords)
 
-        run_worker(machine, call, work)
+        run_worker(machine, task_of(machine, call), work)
         return STAYS
 
     if call.method == "submit":

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 from tfmemlint.findings import Position, Span
@@ -23,9 +23,11 @@ class Launcher:
     exports: list[tuple[str, Word]]  # every export or prefix assignment of an environment variable
 
 
-def read_launcher(source: SourceFile, root: str, files: Files, exists: Callable[[str], bool]) -> Launcher:
+def read_launcher(
+    source: SourceFile, root: str, files: Files, exists: Callable[[str], bool], paths: Collection[str] = ()
+) -> Launcher:
     """Code that can't be parsed makes values unknown. Only a script past a limit raises SourceError."""
-    document, project = source.document(None), Project(root, exists)
+    document, project = source.document(None), Project(root, exists, paths)
     # Scripts are run from their own folder, or from one above it.
     own, *above = folders_up(os.path.dirname(source.path))
     folders = own, *filter(project.holds, above)

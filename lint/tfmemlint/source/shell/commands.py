@@ -256,8 +256,9 @@ class Shell(Flow):
         if command.name in _SHELLS or kind_of(command.name) == "launcher":
             self._child_shell(command, values, span)
             return
-        for folder in self.state.folders:
-            if launch := python_launch(command, span, folder, self.project):
+        folders = self.state.folders
+        for folder, anywhere in (*((folder, False) for folder in folders), (folders[0], True)):
+            if launch := python_launch(command, span, folder, self.project, anywhere):
                 launch = _with_open_arguments(launch, values[len(values) - len(launch.arguments) :])
                 self.record.launches.append((launch, self.beside + self.state.running))
                 break

@@ -2,8 +2,9 @@
 
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from tfmemlint.findings import Span
 from tfmemlint.paths import is_within
@@ -18,6 +19,7 @@ _PYTHON = re.compile(r"(?:i?python|pypy)[\d.]*(?:\.exe)?")
 class Project:
     root: str
     exists: Callable[[str], bool]
+    paths: Collection[str] = ()  # all its files
 
     def holds(self, path: str) -> bool:
         return is_within(path, self.root)
@@ -28,25 +30,37 @@ class Project:
         path = os.path.normpath(os.path.join(folder, name))
         return path if HOLE not in path and self.holds(path) and self.exists(path) else None
 
+    def find_anywhere(self, name: str) -> str | None:
+        """The only file whose path ends in the name, or whose folder and name end a path from another machine."""
+        parts = [part for part in name.split("/") if part not in ("", ".", "..")]
+        known = max((at + 1 for at, part in enumerate(parts) if HOLE in part), default=0)
+        ending = os.sep + os.path.join("", *parts[known:])
+        namesakes = [path for path in self.paths if path.endswith(os.sep + os.path.basename(ending))]
+        found = [path for path in namesakes if path.endswith(ending)] or [
+            path
+            for path in namesakes
+            if ending.endswith(path.removeprefix(min(self.root, os.path.dirname(os.path.dirname(path)), key=len)))
+        ]
+        return found[0] if len(found) == 1 and self.exists(found[0]) else None
+
 
 def settled(word: Word) -> Word:
     """Up to here a word keeps its known pieces around the holes. A launch's word is known whole, or not at all."""
     return replace(word, text=None, literal=False) if word.text and HOLE in word.text else word
 
 
-def python_launch(command: Command, span: Span, folder: str, project: Project) -> Launch | None:
+def python_launch(command: Command, span: Span, folder: str, project: Project, anywhere: bool = False) -> Launch | None:
+    """`anywhere` is for a script that is not where the command says: it may be run from any folder."""
     if not command.words or command.folder is None:
         return None
     folder = os.path.normpath(os.path.join(folder, command.folder))
     first, words = command.words[0].text or HOLE, command.words[1:]
+    find = project.find_anywhere if anywhere else partial(project.find, folder)
     if first.endswith(".py"):
-        script = project.find(folder, first)
+        script = find(first)
     elif _PYTHON.fullmatch(command.name) or first.endswith(HOLE):  # such as $PYTHON or sys.executable
         name, is_module, words = _program(words)
-        if is_module:
-            script = _module(name, folder, command, project)
-        else:
-            script = project.find(folder, name) if name.endswith(".py") else None
+        script = _module(name, folder, command, project) if is_module else find(name) if name.endswith(".py") else None
     else:
         return None
     if script is None:

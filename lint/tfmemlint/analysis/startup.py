@@ -1,0 +1,123 @@
+"""Where each process creates its GPU devices, and the set-up that it asks for."""
+
+from tfmemlint.analysis.configs import GPU_COUNT, GROWTH, Opening, applied, openings
+from tfmemlint.analysis.events import Call, Event
+from tfmemlint.analysis.flow import made_by
+from tfmemlint.analysis.gpus import creates_devices, environment_stores, mask_length, masks
+from tfmemlint.analysis.modes import is_eager, release
+from tfmemlint.analysis.processes import birth_of, calls_by_process, happens, reaches, start_method, usually_with
+from tfmemlint.analysis.symbols import assumed
+from tfmemlint.analysis.trace import Trace, per_trace
+from tfmemlint.analysis.values import ABSENT, Seq
+
+FORCE_GROWTH = "TF_FORCE_GPU_ALLOW_GROWTH"
+SET_GROWTH = "tf.config.set_memory_growth"
+SET_LIMIT = "tf.config.set_logical_device_configuration"
+SET_VISIBLE = "tf.config.set_visible_devices"
+SETUP_WORDS = "CUDA_VISIBLE|ALLOW_GROWTH|memory_growth|visible_device|_device_configuration|gpu_options|GPUOptions"
+_SHAPES = {"input_shape", "input_dim", "batch_input_shape"}
+
+
+@per_trace
+def opening_of(trace: Trace) -> dict[Call, Opening]:
+    return {opening.call: opening for opening in openings(trace)}
+
+
+@per_trace
+def creators(trace: Trace) -> dict[Call | None, list[Call]]:
+    """For each process, the calls that fix growth, caps and the list of devices, if none has yet."""
+    return {
+        process: [call for call in calls if (creates_devices(trace, call) or _builds(trace, call)) and _is_local(call)]
+        for process, calls in calls_by_process(trace).items()
+    }
+
+
+def _builds(trace: Trace, call: Call) -> bool:
+    """Keras calls that only wake the GPUs for some arguments."""
+    if call.name in ("keras.Sequential", "model.add"):
+        given = call.args[0] if call.args else call.keywords.get("layers")
+        layers = [
+            made for value in (given.items.values if isinstance(given, Seq) else [given]) if (made := made_by(value))
+        ]
+        shaped = layers and (layers[0].name == "keras.Input" or not _SHAPES.isdisjoint(layers[0].keywords))
+        weighted = any(layer.name.startswith(("keras.layers.Dense", "keras.layers.Conv")) for layer in layers)
+        return bool(shaped) and weighted and is_eager(trace, call)
+    # Stand-alone Keras 2.2 asks a session which layouts the GPUs support.
+    if call.spelled.startswith("keras.layers.") and release(trace) < (2,):
+        return "Conv2D" in call.name and assumed(call.keywords.get("data_format")) == "channels_first"
+    return False
+
+
+def _is_local(call: Call) -> bool:
+    """A session with a target uses the devices of its server."""
+    target = call.argument("target") or call.argument("master") if "session" in call.api.tags else None
+    return target is None or assumed(target) == ""
+
+
+def uses_no_gpu(trace: Trace, call: Call) -> bool:
+    """Its config asks for no GPU, so it fixes no options."""
+    opening = opening_of(trace).get(call)
+    return bool(opening and any(not assumed(option.value) for option in applied(trace, opening, GPU_COUNT)))
+
+
+def first_creator(trace: Trace, event: Event) -> Call | None:
+    """The call that has created the devices of the event's process before it."""
+    for call in creators(trace).get(event.process, ()):
+        if call.time >= event.time:
+            break
+        if call not in event.context.stack and usually_with(call, event) and not uses_no_gpu(trace, call):
+            return call
+    return None
+
+
+def driver_start(trace: Trace, event: Event) -> Call | None:
+    """The call that has made the driver read its mask before the event. A forked child inherits that."""
+    for call in _driver_starters(trace):
+        if call.time >= event.time:
+            break
+        if call in event.context.stack or not reaches(call, event.process) or not usually_with(call, event):
+            continue
+        if call.process is event.process:
+            return call
+        # Where the parent has created its devices too, the fault is the fork.
+        if event.process and start_method(trace, event.process) == "fork":
+            return None if first_creator(trace, birth_of(event.process)) else call
+    return None
+
+
+@per_trace
+def _driver_starters(trace: Trace) -> list[Call]:
+    creating = {call for calls in creators(trace).values() for call in calls}
+    return [call for call in trace.all_calls if call.api.wakes == "driver" or call in creating]
+
+
+def hides_all_gpus(trace: Trace, event: Event) -> bool:
+    """A mask or `set_visible_devices` has left the event's process on the CPU."""
+    in_time = [mask for mask in masks(trace) if not mask.store or _applies(mask.store, event)]
+    if in_time and in_time[-1].value is not ABSENT and mask_length(in_time[-1].value) == 0:
+        return True
+    chosen = (call.argument("devices") for call in trace.calls(SET_VISIBLE) if _applies(call, event))
+    return trace.settings.gpus == 0 or any(assumed(devices) in ([], ()) for devices in chosen)
+
+
+def _applies(setup: Event, event: Event) -> bool:
+    return setup.precedes(event) and reaches(setup, event.process) and happens(setup)
+
+
+def growth_is_forced(trace: Trace, event: Event) -> bool:
+    word = trace.launch.environment.get(FORCE_GROWTH) if trace.launch else None
+    values = [assumed(store.value) for store in environment_stores(trace, FORCE_GROWTH) if _applies(store, event)]
+    return any(value in ("true", None) for value in (*values, *([word.text] if word else ())))
+
+
+def may_grow(trace: Trace, creator: Call) -> bool:
+    """The devices that this call creates may take memory only as they need it."""
+    opening = opening_of(trace).get(creator)
+    if growth_is_forced(trace, creator):
+        return True
+    if opening and opening.given:
+        return opening.unseen or any(assumed(each.value) not in (False, 0) for each in applied(trace, opening, GROWTH))
+    asked = (call for call in trace.calls(SET_GROWTH) if _applies(call, creator))
+    return creator.name == "tf.InteractiveSession" or any(
+        assumed(call.argument("enable")) is not False for call in asked
+    )
