@@ -21,17 +21,21 @@ _USUAL_PERIOD = 100  # of `step % n == 0`, where n is unknown
 class Frequency(NamedTuple):
     passes: float
     exact: bool
-    period: int = 1  # it happens on one pass in so many
+    period: int = 1  # of those passes, it happens on one in so many
 
 
 def frequency(event: Event, loop: Loop) -> Frequency:
     """The event lies in the pass that stands for all but the first."""
     count = pass_count(loop)
     later = max((MANY if count is None else count) - 1, 0)
-    if _ends(event, loop) or any(arm.site and _is_latch(arm.site, arm.taken, loop) for arm in event.context.arms):
+    step = step_in(event, loop) or event
+    arms = [
+        arm for arm in event.context.arms if arm not in step.context.arms or not arm.site or arm.site.within(loop.site)
+    ]
+    if _ends(step, loop) or any(arm.dead or (arm.site and _is_latch(arm.site, arm.taken)) for arm in arms):
         return Frequency(0, exact=False)
     passes, exact, period = float(later), count is not None and not loop.may_break, 1
-    for condition, taken in (part for arm in event.context.arms for part in _conjuncts(arm.condition, arm.taken)):
+    for condition, taken in (part for arm in arms for part in _conjuncts(arm.condition, arm.taken)):
         inside = list(ingredients(condition))
         counts_passes = any(part is loop.index or (isinstance(part, Carried) and part.loop is loop) for part in inside)
         is_equality = isinstance(condition, Expr) and condition.fn is operator.eq
@@ -41,7 +45,7 @@ def frequency(event: Event, loop: Loop) -> Frequency:
         elif counts_passes and not cycle:
             passes = min(passes, 1 if is_equality and taken else _passes_with(condition, taken, loop, later))
         exact = exact and assumed(condition) is not None
-    return Frequency(passes / period, exact, period)
+    return Frequency(passes, exact, period)
 
 
 def _conjuncts(condition: Value, taken: bool) -> Iterator[tuple[Value, bool]]:
@@ -69,12 +73,9 @@ def step_in(event: Event, loop: Loop) -> Event | None:
     return next((step for step in event.path() if step.pass_of(loop)), None)
 
 
-def _ends(event: Event, loop: Loop) -> bool:
+def _ends(step: Event, loop: Loop) -> bool:
     """A block that holds it goes on to leave the loop."""
-    step = step_in(event, loop)
-    if any(arm.dead for arm in event.context.arms):
-        return True
-    if not step or not step.site.within(loop.site):
+    if not step.site.within(loop.site):
         return False
     exits: tuple[type, ...] = (cst.Break, cst.Return, cst.Raise)
     for site in step.site.ancestors():
@@ -88,10 +89,10 @@ def _ends(event: Event, loop: Loop) -> bool:
     return False
 
 
-def _is_latch(branch: Site, taken: bool, loop: Loop) -> bool:
+def _is_latch(branch: Site, taken: bool) -> bool:
     """The branch turns off the flag, or fills the cache, that its own condition tests."""
     node = branch.node
-    if not isinstance(node, cst.If) or loop.site.within(branch):
+    if not isinstance(node, cst.If):
         return False
     # After an `if` that leaves, the arm is the rest of the enclosing block.
     block = branch.at(node.body) if taken else branch.at(node.orelse) if node.orelse else branch.parent

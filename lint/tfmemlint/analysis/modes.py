@@ -1,7 +1,9 @@
 """Which TensorFlow a program is written for, and whether it runs eagerly."""
 
-from tfmemlint.analysis.events import Event
+from tfmemlint.analysis.events import Call, Event
+from tfmemlint.analysis.symbols import literal
 from tfmemlint.analysis.trace import Trace, per_trace
+from tfmemlint.analysis.values import Const
 
 CURRENT = (2, 99)
 LAST_OF_1 = (1, 15)
@@ -16,7 +18,17 @@ _ONLY_IN_1 = (
     "keras.backend.tensorflow_backend",
     "keras.backend.image_dim_ordering",
     "keras.backend.set_image_dim_ordering",
+    "keras.utils.training_utils.",
+    *(f"keras.layers.{name}" for name in ("CuDNN", "Merge", "MaxoutDense", "Highway")),
+    *(f"keras.layers.{name}." for name in ("normalization.BatchNormalization", "recurrent", "merge.Merge")),
+    *(f"keras.{name}." for name in ("engine.topology", "initializations", "utils.visualize_util")),
+    *(f"keras.optimizers.{name}." for name in ("adam", "sgd", "rmsprop")),
 )
+# Keras 1 had these, and Keras 2 accepted them only while it ran on TensorFlow 1.
+_OLD_KEYWORDS = frozenset(("nb_epoch", "samples_per_epoch", "border_mode", "subsample", "init", "W_regularizer"))
+_OLD_MODEL_KEYWORDS = frozenset(("input", "output"))
+_KERAS_3 = (2, 16)  # the first release whose `tf.keras` is Keras 3
+_GONE_IN_KERAS_3 = ("model.fit_generator", "model.predict_generator", "model.predict_classes")
 
 
 @per_trace
@@ -26,7 +38,21 @@ def release(trace: Trace) -> tuple[int, ...]:
         return declared if len(declared) > 1 else LAST_OF_1 if declared == (1,) else CURRENT
     spelled = (*(call.spelled for call in trace.all_calls), *(f"{name}." for name in trace.imported))
     old = any(name.startswith(_ONLY_IN_1) and "_initializer" not in name[18:] for name in spelled)
-    return LAST_OF_1 if old or is_python2(trace) else CURRENT
+    return LAST_OF_1 if old or is_python2(trace) or any(map(_is_old_keras, trace.all_calls)) else CURRENT
+
+
+def _is_old_keras(call: Call) -> bool:
+    if not call.keywords or not call.name.startswith(("keras.", "model.")):
+        return False
+    return not (_OLD_MODEL_KEYWORDS if call.name == "keras.Model" else _OLD_KEYWORDS).isdisjoint(call.keywords)
+
+
+def is_keras_3(trace: Trace, call: Call) -> bool:
+    """Whether the Keras that made this call's result is Keras 3."""
+    legacy = any(literal(store.key) == "TF_USE_LEGACY_KERAS" for store in trace.stores if isinstance(store.key, Const))
+    dated = trace.calls(*_GONE_IN_KERAS_3) or any("lr" in made.keywords for made in trace.making("optimizer"))
+    own_package = call.spelled.startswith(("tf_keras", "tensorflow.python", "tensorflow.compat"))
+    return release(trace) >= _KERAS_3 and not (legacy or dated or own_package)
 
 
 def is_python2(trace: Trace) -> bool:

@@ -87,7 +87,7 @@ def _added_up(calls: list[Call], counted: list[Pass]) -> Repeat:
                 found = frequency(call, each.loop)
                 times, exact, period = times * found.passes, exact and found.exact, max(period, found.period)
         total += times
-    return Repeat(calls, [each.loop for each in counted], total, exact, period)
+    return Repeat(calls, [each.loop for each in counted], total / period, exact, period)
 
 
 def within(calls: Sequence[Call], stretch: Loop | Pass) -> Sequence[Call]:

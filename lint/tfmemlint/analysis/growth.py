@@ -1,0 +1,125 @@
+"""The ops that loops add to a graph while they also run it."""
+
+from collections.abc import Iterator
+from functools import cache
+
+from tfmemlint.analysis.events import Call, Loop, Pass
+from tfmemlint.analysis.flow import ancestry, is_kind, made_by
+from tfmemlint.analysis.modes import is_eager
+from tfmemlint.analysis.repeats import Repeat, follows_item, made_in, repeats, runs_once, within
+from tfmemlint.analysis.trace import Trace, per_trace
+from tfmemlint.analysis.values import Dict, Obj, Seq, Stream, Unknown, Value, options
+
+RESETS = ("tf.reset_default_graph", "keras.backend.clear_session")
+_ASSIGNS = ("assign", "assign_add", "assign_sub")
+_LOOKS_UP = ("tf.get_variable", "slim.variable", "slim.model_variable")  # with reuse, these add nothing
+_LISTS_THE_GRAPH = ("_variables", "get_collection", "get_operations", "get_variables_to_restore")
+
+
+def growing_ops(trace: Trace) -> Iterator[Repeat]:
+    looped = [call for call in trace.all_calls if call.context.passes]
+    runs = [call for call in looped if is_run(call) and not runs_once(call)]
+    if not runs:
+        return
+    fetched = {made_by(part) for run in runs if run.method == "run" for part in _fetches(run)}
+    ops = [
+        call
+        for call in looped
+        if (("op" in call.api.tags and call.name not in _LOOKS_UP) or (call in fetched and assigned(call)))
+        and (not is_eager(trace, call) or (call in fetched and not trace.tagged("eager-only")))
+        and not runs_once(call)
+    ]
+
+    @cache
+    def trains(loop: Loop) -> bool:
+        builds = within(trace.making("model"), loop) or _stacks(trace, loop) or _loads(loop, ops)
+        return bool(within(runs, loop)) and not builds and not _walks_the_graph(loop)
+
+    yield from repeats(ops, lambda _, each: trains(each.loop), lambda op, each: starts_a_graph(trace, op, each))
+
+
+def is_run(call: Call) -> bool:
+    if call.name:
+        return "runs" in call.api.tags or call.name in ("saver.save", "saver.restore")
+    if not isinstance(call.callee, Unknown):
+        return False
+    # A session that we can't see is known by what it is given.
+    if call.method == "run":
+        return "feed_dict" in call.keywords or any(is_kind(part, "tensor") or _assigns(part) for part in _fetches(call))
+    return call.method == "eval" and not {"feed_dict", "session"}.isdisjoint(call.keywords)
+
+
+def _fetches(run: Call) -> Iterator[Value]:
+    given = run.argument("fetches", 0)
+    return ancestry(*([given] if given else []), stop=lambda part: not isinstance(part, Seq | Dict))
+
+
+def _assigns(value: Value) -> bool:
+    return bool((made := made_by(value)) and assigned(made))
+
+
+def assigned(call: Call) -> Value | None:
+    """The variable that the call assigns to."""
+    if call.method in _ASSIGNS and isinstance(call.callee, Unknown):
+        return call.receiver
+    return call.argument("ref", 0) if call.name.removeprefix("tf.") in _ASSIGNS else None
+
+
+def starts_a_graph(trace: Trace, call: Call, current: Pass) -> bool:
+    """What the call adds goes to a graph that is new on each pass, or may do."""
+    if any(graph.event and graph.event.name == "tf.Graph" for graph in _entered(call, current.loop)):
+        return True
+    if any(isinstance(scope, Unknown) and not _is_library(scope) for scope in _entered(call, current.loop)):
+        return True
+    return bool(within(_resets(trace), current.loop))
+
+
+@per_trace
+def _resets(trace: Trace) -> list[Call]:
+    return trace.calls(*RESETS)
+
+
+def _entered(call: Call, loop: Loop) -> Iterator[Obj | Unknown]:
+    for scope in (option for value in call.context.entered for option in options(value)):
+        graph = scope.parent if is_kind(scope, "graph") and isinstance(scope, Obj) and scope.parent else scope
+        opened = made_by(graph) if is_kind(graph, "session") else None
+        graph = (opened and opened.argument("graph")) or graph
+        if isinstance(graph, Obj | Unknown) and made_in(graph, loop):
+            yield graph
+
+
+def _is_library(scope: Unknown) -> bool:
+    return bool(scope.event and scope.event.name and not scope.event.is_unseen)
+
+
+def _stacks(trace: Trace, loop: Loop) -> bool:
+    """A later pass puts new weights on top of an earlier pass's output."""
+    later = loop.passes[-1]
+    makers = within(trace.tagged("weights", "scoped-weights"), later)
+    if not makers and not within(trace.making("layer"), later):
+        return False
+    inputs = (value for op in within(trace.tagged("op"), later) for value in op.inputs if is_kind(value, "tensor"))
+    return any((made := made_by(value)) and loop.start <= made.time < later.start for value in inputs)
+
+
+def _loads(loop: Loop, ops: list[Call]) -> bool:
+    """It assigns, and to other variables on each pass."""
+    later = loop.passes[-1]
+    first = {assigned(op) for op in within(ops, loop.passes[0])} - {None}
+    targets = [target for op in within(ops, later) if (target := assigned(op))]
+    return bool(targets) and all(
+        follows_item(target, later) or (isinstance(target, Obj) and bool(first) and target not in first)
+        for target in targets
+    )
+
+
+def _walks_the_graph(loop: Loop) -> bool:
+    """It has one pass for each of the graph's variables or tensors."""
+    given = [loop.iterable] if loop.iterable else []
+    for part in ancestry(*given, stop=lambda part: not isinstance(part, Seq | Stream)):
+        made = made_by(part)
+        if is_kind(part, "tensor", "variable", "layer") or (made and made.name.endswith(_LISTS_THE_GRAPH)):
+            return True
+        if isinstance(part, Unknown) and is_kind(part.parent, "model", "layer"):
+            return True
+    return False

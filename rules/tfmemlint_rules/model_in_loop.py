@@ -1,0 +1,137 @@
+"""A Keras model is built on each pass, and nothing releases the last.
+
+## What it finds
+
+A loop of five passes or more that builds or loads a Keras model and uses it, with no `clear_session()` in the pass. A
+count that is unknown is taken to be high.
+
+These are left alone: models that are kept in a list or dict, as for an ensemble, blocks that become part of a larger
+model, a model in a child process or in a graph of its own, and eager code that calls `gc.collect()` on each pass.
+
+## What happens to memory
+
+In graph mode each model stays in the one graph and session, whatever `del` does, so GPU and host memory grow by its
+weights and optimizer state on each pass. In eager mode, old models stay on the GPU until Python's collector happens to
+run. On TensorFlow 2.21, a model that went through `fit` is never freed, even by `clear_session()` and `gc.collect()`:
+there the only cure is one process for each model.
+
+## Example
+
+```python
+from tensorflow import keras
+
+for epoch in range(50):
+    model = keras.models.load_model(f"epoch-{epoch}.keras")
+    print(model.evaluate(images, labels))
+```
+
+## Use instead
+
+```python
+import gc
+
+from tensorflow import keras
+
+for epoch in range(50):
+    keras.backend.clear_session()
+    gc.collect()
+    model = keras.models.load_model(f"epoch-{epoch}.keras")
+    print(model.evaluate(images, labels))
+```
+
+## Fix safety
+
+The fix starts each pass with `clear_session()` and `gc.collect()`. It is unsafe, since automatic layer names restart.
+It is withheld where it would not help (`fit` on a current release), where it would reset a mixed-precision policy or
+run inside a scope, and in graph mode where a session, or anything from an earlier pass, is still needed.
+"""
+
+import re
+from collections.abc import Iterator
+
+import libcst as cst
+
+from tfmemlint.analysis.events import Call, Pass
+from tfmemlint.analysis.flow import ingredients, is_kind, made_by
+from tfmemlint.analysis.growth import starts_a_graph
+from tfmemlint.analysis.importing import reference, together
+from tfmemlint.analysis.keras_models import is_kept, own_uses
+from tfmemlint.analysis.modes import is_eager, release
+from tfmemlint.analysis.problem import Problem
+from tfmemlint.analysis.repeats import Repeat, repeats, runs_once, within
+from tfmemlint.analysis.trace import Trace
+from tfmemlint.findings import Fix, Severity
+from tfmemlint.fix import edits
+
+SEVERITY: Severity = "warning"
+LAST_CURABLE = (2, 7, 99)  # the latest release on which a fitted model was seen to be freed
+_POLICIES = ("set_global_policy", "set_policy", "set_dtype_policy")
+
+
+def check(trace: Trace) -> Iterator[Problem]:
+    def is_used(made: Call, current: Pass) -> bool:
+        return any(use.pass_of(current.loop) is current for use in own_uses(trace, made))
+
+    def is_released(made: Call, current: Pass) -> bool:
+        collects = is_eager(trace, made) and within(trace.calls("gc.collect"), current.loop)
+        return bool(collects) or starts_a_graph(trace, made, current)
+
+    models = [made for made in trace.making("model") if made.context.passes and not runs_once(made)]
+    reported = set()
+    for repeat in repeats(models, is_used, is_released):
+        made, loop = repeat.call, repeat.loops[0]
+        if loop.site in reported or is_kept(trace, repeat):
+            continue
+        unseen = trace.kind == "open" and any(call.is_unseen for call in within(trace.all_calls, loop))
+        if unseen or trace.may_hide("clear_session") or trace.escaped(repeat.calls[0].result):
+            trace.silence(made.site, "unseen code may keep or release this model")
+            continue
+        reported.add(loop.site)
+        eager = is_eager(trace, made)
+        fits = any(use.name in ("model.fit", "model.fit_generator") for use in own_uses(trace, made))
+        incurable = eager and fits and release(trace) > LAST_CURABLE
+        yield Problem(
+            f"a model is built {repeat.often} and nothing releases the last, "
+            f"so {'GPU' if eager else 'GPU and host'} memory grows by its weights on each pass",
+            "train each model in a process of its own: on a current TensorFlow, `clear_session()` does not free "
+            "a model that went through `fit`"
+            if incurable
+            else "start each pass with `keras.backend.clear_session()` and `gc.collect()`",
+            made.site,
+            "a new model on each pass",
+            repeat.labels,
+            None if incurable else _clear_each_pass(trace, repeat),
+            [each.count for each in repeat.loops if each.count and repeat.exact],
+        )
+
+
+def _clear_each_pass(trace: Trace, repeat: Repeat) -> Fix | None:
+    made, loop = repeat.call, repeat.loops[-1]
+    node, step = loop.site.node, next(step for step in made.path() if step.pass_of(loop))
+    package = re.match(r".*?keras\b", made.spelled)
+    if not isinstance(node, cst.For | cst.While) or not isinstance(node.body, cst.IndentedBlock) or not package:
+        return None
+    if trace.making("strategy") or step.context.entered or any(c.name.endswith(_POLICIES) for c in trace.all_calls):
+        return None
+    if not is_eager(trace, made) and _needs_the_graph(trace, repeat):
+        return None
+    clear, collect = (reference(trace, step, path) for path in (f"{package[0]}.backend.clear_session", "gc.collect"))
+    if not clear or not collect:
+        return None
+    start = edits.insert_before(loop.site.at(node.body.body[0]), f"{clear[0]}()", f"{collect[0]}()")
+    imports = together([*collect[1], *clear[1]])
+    return Fix("Release the last model on each pass", "unsafe", (*imports, start), "automatic layer names restart")
+
+
+def _needs_the_graph(trace: Trace, repeat: Repeat) -> bool:
+    """Something is used on or after a pass that was made before that pass."""
+    loop = repeat.loops[-1]
+    sometimes = any(arm.site and arm.site.within(loop.site) for arm in repeat.call.context.arms)
+    if sometimes or trace.tagged("session"):
+        return True
+    for call in trace.during(loop.start, len(trace.events)):
+        cleared = (call.pass_of(loop) or loop.passes[-1]).start
+        makers = (made_by(v) for v in ingredients(*call.inputs) if is_kind(v, "model", "layer", "tensor", "optimizer"))
+        if any(maker and maker.time < cleared for maker in makers):
+            return True
+    return False
