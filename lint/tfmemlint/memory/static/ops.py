@@ -17,8 +17,12 @@ def _known(tensor: Tensor) -> Shape:
 
 
 def combined(operands: Sequence[Tensor]) -> Tensor:
-    """Broadcasts. An operand of unknown shape can only make the result larger, so it is left out."""
+    """Broadcasts. An operand of unknown shape can only make the result larger, so a batch beside it decides."""
     shapes = [tensor.shape for tensor in operands if tensor.shape is not None]
+    if len(shapes) < len(operands) and not any(tensor.batch and tensor.shape for tensor in operands):
+        output = derived(None, *operands)
+        output.opaque = any(tensor.opaque for tensor in operands)
+        return output
     columns = zip_longest(*(reversed(shape) for shape in shapes), fillvalue=1)
     sizes = [max(filter(None, column), default=1) if set(column) != {None} else None for column in columns]
     return derived(tuple(reversed(sizes)) if sizes else None, *operands)
@@ -42,6 +46,7 @@ def _dropout(op: Operation) -> Data:
 def _cast(op: Operation) -> Data:
     source, dtype = op.tensor(), op.value("dtype")
     output = derived(op.sizes("shape") or source.shape, source, view=True)
+    output.opaque = source.opaque
     if op.made.name == "tf.to_float" or (op.made.name == "tf.constant" and source.shape == ()):
         output.width = 4
     if not is_none(dtype) and not op.is_layer:
@@ -216,7 +221,10 @@ def _one_hot(op: Operation) -> Data:
 @rule
 def _resize(op: Operation) -> Data:
     source = op.tensor()
-    sides = op.sizes("size") or (op.size("target_height") or op.size("height"), op.size("target_width") or op.size("width"))
+    sides = op.sizes("size") or (
+        op.size("target_height") or op.size("height"),
+        op.size("target_width") or op.size("width"),
+    )
     if op.get("preserve_aspect_ratio") or len(sides) != 2:
         raise UnknownError
     # An image of unknown shape has at least one channel.

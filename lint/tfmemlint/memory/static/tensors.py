@@ -10,6 +10,7 @@ from tfmemlint.analysis.values import Value
 
 Shape = tuple[int | None, ...]
 HOST = "cpu"  # in place of a GPU's index
+SMALLEST_DATASET = 500  # rows; an array with fewer that goes in whole is taken for one batch
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +58,7 @@ class Tensor:
     likely: int = 0  # and those that only some kernels keep
     widest: int = 0  # bytes of the largest tensor inside a layer
     view: bool = False  # it shares the memory of its first input, or is never laid out
-    opaque: bool = False  # a dataset's element, which may be a tuple of tensors
+    opaque: bool = False  # data of which only the rows are known; it may be a tuple of tensors
     twins: dict[str, "Tensor"] = field(default_factory=dict)  # the same op on the same tensor is run once
 
     @property

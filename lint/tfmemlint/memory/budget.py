@@ -1,0 +1,124 @@
+"""How much GPU memory a program may use: its card's, cut by any cap that the code sets."""
+
+from contextlib import suppress
+from typing import NamedTuple
+
+from tfmemlint.analysis.configs import FRACTION, GPU_COUNT, applied, openings
+from tfmemlint.analysis.events import Call, Event
+from tfmemlint.analysis.flow import ingredients, is_kind, made_by
+from tfmemlint.analysis.gpus import creates_devices, environment_stores, visible_gpus, wakers
+from tfmemlint.analysis.symbols import assumed
+from tfmemlint.analysis.trace import Trace
+from tfmemlint.analysis.values import Opaque, Seq, Value
+from tfmemlint.memory.hardware import GIB, LARGEST_GPU_BYTES, MIB, card_bytes, format_size, smallest_card_bytes
+from tfmemlint.source.fragment import Site
+
+SMALLEST_GPU_BYTES = 2 * GIB
+_UNIFIED = "TF_FORCE_UNIFIED_MEMORY"
+
+
+class Cap(NamedTuple):
+    size: int
+    name: str  # `memory_limit`, or the fraction's option
+    value: Value
+    site: Site
+
+
+class Budget(NamedTuple):
+    card: int
+    declared: bool  # if not, the card is the largest one sold
+    cap: Cap | None = None
+
+    @property
+    def size(self) -> int:
+        return min(self.card, self.cap.size) if self.cap else self.card
+
+    @property
+    def is_known(self) -> bool:
+        return self.declared or bool(self.cap and self.cap.name != FRACTION)
+
+    def phrase(self, need: int) -> str:
+        """What a need is compared with, to follow a comma."""
+        if self.cap and need <= self.card:
+            of = "" if self.is_known else ", even on the largest GPU"
+            return f"but `{self.cap.name}` allows {format_size(self.cap.size)}{of}"
+        return f"but the GPU has {format_size(self.card)}" if self.declared else "more than any GPU has"
+
+
+def declared_card(trace: Trace) -> int | None:
+    """A launcher names that job's own card. The settings may still say which of its sizes it is."""
+    allocation = trace.launch.allocation if trace.launch else None
+    if allocation and allocation.card:
+        with suppress(ValueError):
+            largest, stated = card_bytes(allocation.card), trace.settings.gpu_bytes
+            return stated if stated and (smallest_card_bytes(allocation.card) or 0) <= stated <= largest else largest
+    return trace.settings.gpu_bytes
+
+
+def budget_at(trace: Trace, event: Event) -> Budget | None:
+    """None where no GPU is used, or its memory is extended into the host's."""
+    visible = visible_gpus(trace, event)
+    unified = environment_stores(trace, _UNIFIED) or (trace.launch and _UNIFIED in trace.launch.environment)
+    sessions = [opening for opening in openings(trace) if not opening.call.excludes(event) and opening.call.by_default]
+    counts = [option for opening in sessions for option in applied(trace, opening, GPU_COUNT)]
+    if (visible and not visible.gpus) or unified or any(assumed(option.value) in (0, None) for option in counts):
+        return None
+    declared = declared_card(trace)
+    card = declared or LARGEST_GPU_BYTES
+    fractions = [option for opening in sessions[:1] for option in applied(trace, opening, FRACTION)]
+    fractions = [option for option in fractions if option.event.by_default]
+    share = assumed(fractions[-1].value) if fractions else None
+    if isinstance(share, int | float) and share > 1:
+        return None
+    first = next((call for call in wakers(trace) if creates_devices(trace, call) and not call.excludes(event)), None)
+    cap = _limit(trace, event, first)
+    if (
+        isinstance(share, int | float)
+        and share > 0
+        and first is sessions[0].call
+        and _holds(fractions[-1].event, event)
+    ):
+        cap = Cap(int(share * card), FRACTION, fractions[-1].value, fractions[-1].site)
+    return Budget(card, bool(declared), cap)
+
+
+def _holds(setting: Event, event: Event) -> bool:
+    """Whenever the event happens with the flags' defaults. A test that there are GPUs at all is taken as passed."""
+    undecided = (
+        arm for arm in setting.context.arms if assumed(arm.condition) is None and arm not in event.context.arms
+    )
+    return setting.by_default and all(_is_about_gpus(arm.condition) for arm in undecided)
+
+
+def _is_about_gpus(condition: Value) -> bool:
+    unknowns = [part for part in ingredients(condition) if isinstance(part, Opaque)]
+    return all(
+        is_kind(part, "devices") or is_kind(part.parent, "devices") or not (part.event or part.parent)
+        for part in unknowns
+    )
+
+
+def limits_of(call: Call) -> list[tuple[Call, Value]]:
+    """The `memory_limit` of each logical device that a call of `set_logical_device_configuration` sets up."""
+    devices = call.argument("logical_devices")
+    made = map(made_by, devices.items.values) if isinstance(devices, Seq) else ()
+    return [(each, limit) for each in made if each and (limit := each.argument("memory_limit"))]
+
+
+def _limit(trace: Trace, event: Event, first: Call | None) -> Cap | None:
+    caps = []
+    for call in trace.calls("tf.config.set_logical_device_configuration"):
+        device = call.argument("device")
+        other = isinstance(device, Opaque) and isinstance(device.member, Value) and assumed(device.member) != 0
+        if call.precedes(first or event) and _holds(call, event) and not other:
+            for made, limit in limits_of(call):
+                if not isinstance(size := assumed(limit), int | float):
+                    return None
+                caps.append(Cap(int(size * MIB), "memory_limit", limit, made.site))
+    return max(caps, key=lambda cap: cap.size, default=None)
+
+
+def ask_for_card(trace: Trace, budget: Budget, need: int) -> None:
+    """Has the closing line name the setting, where some card would be too small."""
+    if not budget.declared and need > SMALLEST_GPU_BYTES * budget.size / budget.card:
+        trace.unset.add("gpu-memory")

@@ -1,0 +1,108 @@
+"""The steps that can't fit, each with the one cause that a rule reports."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from tfmemlint.analysis.problem import Place
+from tfmemlint.analysis.trace import Trace, per_trace
+from tfmemlint.memory.budget import Budget, ask_for_card, budget_at
+from tfmemlint.memory.hardware import GIB, MIB, format_size
+from tfmemlint.memory.static.steps import steps
+from tfmemlint.memory.static.tally import Part, Step
+
+Cause = Literal["layer", "dataset", "cap", "batch"]
+COMMON_GPU_BYTES = 16 * GIB  # to suggest a batch for, where no card is declared
+WRONG_UNIT_BELOW = 64 * MIB
+PARTS_SHOWN = 2
+
+
+@dataclass(frozen=True)
+class Overrun:
+    step: Step
+    budget: Budget
+    cause: Cause
+
+    @property
+    def subject(self) -> str:
+        estimate, doing = self.step.estimate, "training" if self.step.trains else "inference"
+        if not estimate.batch:
+            return f"{doing} on even one sample"
+        each = f" ({estimate.batch:,} on each of {estimate.replicas} GPUs)" * (estimate.replicas > 1)
+        return f"{doing} on a batch of {estimate.batch * estimate.replicas:,}{each}"
+
+    @property
+    def verdict(self) -> str:
+        need = self.step.need
+        return f"needs at least {format_size(need)} of GPU memory, {self.budget.phrase(need)}"
+
+    @property
+    def room(self) -> int:
+        return self.budget.size if self.budget.is_known else COMMON_GPU_BYTES
+
+    @property
+    def start(self) -> int:
+        """A batch to start from, over all GPUs: a power of two on each, or 0 where none is likely to fit."""
+        sizes = self.step.estimate.batch_sizes(self.room)
+        share = (sizes.safe_start or min(sizes.likely_limit, 1)) if sizes else 0
+        return (1 << share.bit_length() >> 1) * self.step.estimate.replicas
+
+    @property
+    def labels(self) -> list[tuple[Place, str]]:
+        rows = self.step.estimate.batch or 1
+        heaviest = sorted(self.step.parts, key=lambda part: -_weight(part, rows))[:PARTS_SHOWN]
+        return [(part.call.site, _label(part, rows)) for part in heaviest if _weight(part, rows)]
+
+
+def _weight(part: Part, rows: int) -> int:
+    return part.layer.weights + part.layer.activations * rows
+
+
+def _label(part: Part, rows: int) -> str:
+    kept = part.layer.activations * rows
+    if kept < part.layer.weights:
+        return f"{format_size(part.layer.weights)} of weights"
+    return f"{format_size(kept)} of activations"
+
+
+def layer_need(step: Step, part: Part) -> int:
+    """What one layer needs alone, whatever the batch."""
+    own = max((w.size + w.trainable * step.slots for w in step.weights if w.made is part.call), default=0)
+    return own + part.output
+
+
+@per_trace
+def overruns(trace: Trace) -> list[Overrun]:
+    found = []
+    for step in steps(trace):
+        if not (budget := budget_at(trace, step.call)):
+            continue
+        if budget.cap and budget.cap.name == "memory_limit" and budget.cap.size < WRONG_UNIT_BELOW:
+            budget = budget._replace(cap=None)  # reported by itself
+        if step.need > budget.size:
+            found.append(Overrun(step, budget, _cause(step, budget)))
+            continue
+        ask_for_card(trace, budget, step.need)
+        if step.needs_gpus:
+            trace.silence(step.call.site, "the number of GPUs that share this batch is unknown")
+            trace.unset.update(("gpus",) if budget.declared and not trace.settings.gpus else ())
+        elif budget.declared and not step.estimate.batch:
+            trace.silence(step.call.site, "the batch size is unknown")
+    return found
+
+
+def _cause(step: Step, budget: Budget) -> Cause:
+    if any(layer_need(step, part) > budget.card for part in step.parts):
+        return "layer"
+    if step.batch.whole and step.estimate.lower_bound(1) <= budget.size:
+        return "dataset"
+    return "batch" if step.need > budget.card else "cap"
+
+
+def caused_by(trace: Trace, cause: Cause) -> list[Overrun]:
+    """The largest for each place where a batch is set: one batch size often serves training and evaluation."""
+    found: dict[object, Overrun] = {}
+    for overrun in sorted(overruns(trace), key=lambda each: -each.step.need):
+        value = overrun.step.batch.value
+        if overrun.cause == cause:
+            found.setdefault(value if value and cause == "batch" else overrun.step.call, overrun)
+    return list(found.values())

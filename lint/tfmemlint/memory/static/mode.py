@@ -1,0 +1,86 @@
+"""What a program sets once, for all of its layers."""
+
+from typing import NamedTuple
+
+from tfmemlint.analysis.events import Event
+from tfmemlint.analysis.flow import is_kind, made_by
+from tfmemlint.analysis.gpus import environment_stores
+from tfmemlint.analysis.symbols import assumed
+from tfmemlint.analysis.trace import Trace, per_trace
+from tfmemlint.analysis.values import Opaque, Value, is_none, options
+
+_SET_TYPE = ("keras.mixed_precision.set_global_policy", "keras.mixed_precision.set_policy", "keras.backend.set_floatx")
+_SET_TYPE_TOO = ("keras.config.set_dtype_policy", "keras.config.set_floatx")
+_REWRITES = (
+    "tf.train.enable_mixed_precision_graph_rewrite",
+    "tf.mixed_precision.enable_mixed_precision_graph_rewrite",
+    "tf.config.optimizer.set_experimental_options",
+)
+_AUTOMATIC = "TF_ENABLE_AUTO_MIXED_PRECISION"
+_SET_LAYOUT = ("keras.backend.set_image_data_format", "keras.backend.set_image_dim_ordering")
+_RECOMPUTES = ("tf.recompute_grad", "slim.recompute_grad", "keras.remat", "keras.RematScope")
+_SAVERS = ("memory_saving_gradients", "large_model_support", "tf.contrib.lms", "gradient_checkpointing")
+
+
+class Mode(NamedTuple):
+    half_activations: bool
+    half_weights: bool
+    channels_first: bool
+    reuses: bool  # variable scopes may share weights
+    recomputes: bool  # the backward pass may keep less than it reads
+
+
+@per_trace
+def mode_of(trace: Trace) -> Mode:
+    typed = [
+        call
+        for call in trace.calls(*_SET_TYPE, *_SET_TYPE_TOO)
+        if call.by_default and not any(assumed(given) in ("float32", "float64") for given in call.inputs)
+    ]
+    rewritten = (
+        any(call.by_default for call in trace.calls(*_REWRITES))
+        or bool(environment_stores(trace, _AUTOMATIC))
+        or bool(trace.launch and _AUTOMATIC in trace.launch.environment)
+        or any(store.key == "auto_mixed_precision" for store in trace.stores)
+    )
+    policies = (assumed(given) for call in typed for given in call.inputs)
+    return Mode(
+        half_activations=bool(typed) or rewritten or trace.may_hide("mixed_precision|set_floatx"),
+        half_weights=any(policy in ("float16", "bfloat16") for policy in policies),
+        channels_first=any(
+            assumed(given) in ("channels_first", "th") for call in trace.calls(*_SET_LAYOUT) for given in call.inputs
+        ),
+        reuses=any(
+            "reuse" in call.keywords or call.method == "reuse_variables" or call.name == "tf.make_template"
+            for call in trace.all_calls
+        ),
+        recomputes=bool(trace.calls(*_RECOMPUTES))
+        or any(saver in name for name in trace.imported for saver in _SAVERS)
+        or any(_SAVERS[0] in path for path in trace.loaded)
+        or any(store.key == "gradients" and not isinstance(store.target, Opaque) for store in trace.stores),
+    )
+
+
+def frozen_at(trace: Trace, event: Event) -> set[Value] | None:
+    """The models and layers of which some part may have `trainable` off. None where it could be any."""
+    frozen: set[Value] = set()
+    for store in trace.stores:
+        if store.key == "trainable" and store.precedes(event) and store.by_default:
+            if assumed(store.value) is True:
+                frozen -= {store.target} if store.dominates(event) else set()
+            elif None in (owners := [_owner(target) for target in options(store.target)]):
+                return None
+            else:
+                frozen.update(filter(None, owners))
+    return frozen
+
+
+def _owner(part: Value | None) -> Value | None:
+    """The model that `model.layers[3]` or `model.get_layer(...)` is part of."""
+    while isinstance(part, Opaque):
+        made = made_by(part)
+        if is_kind(part, "model", "layer") and not (made and made.method == "get_layer"):
+            return part
+        sources = getattr(part, "sources", ())
+        part = part.parent or (made and made.receiver) or (sources[0] if len(sources) == 1 else None)
+    return None if is_none(part) or not is_kind(part, "model", "layer") else part

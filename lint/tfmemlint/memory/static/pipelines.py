@@ -1,0 +1,180 @@
+"""The elements that a `tf.data` pipeline, an input queue or a Keras generator yields, and how many."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
+
+from tfmemlint.analysis.events import Call
+from tfmemlint.analysis.flow import is_kind, made_by
+from tfmemlint.analysis.values import Const, Dict, Opaque, Seq, Value, is_none
+from tfmemlint.frameworks.arrays import type_width
+from tfmemlint.memory.static.tensors import SMALLEST_DATASET, Batch, Data, Shape, Tensor, leaves
+
+if TYPE_CHECKING:
+    from tfmemlint.memory.static.graph import Graph
+
+QUEUES = ("tf.train.batch", "tf.train.shuffle_batch")
+DEFAULT_BATCH = 32  # of everything in Keras
+_UNCHANGED = ("shuffle", "cache", "prefetch", "with_options", "as_numpy_iterator")
+_ITERATORS = ("make_one_shot_iterator", "make_initializable_iterator")
+_FEWER = ("filter", "skip", "shard")
+_METHODS = (*_UNCHANGED, *_FEWER, "batch", "padded_batch", "map", "repeat", "take", "flow", "flow_from_directory")
+_CHANNELS = {"grayscale": 1, "rgb": 3, "rgba": 4}
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    element: Data = field(default_factory=Tensor)
+    length: int | None = None  # the most elements that it can have
+    exact: bool = False
+    batch: Batch | None = None
+
+    @property
+    def element_bytes(self) -> int:
+        return sum(tensor.size for tensor in leaves(self.element))
+
+
+def is_pipeline(value: Value | None) -> bool:
+    """Also what a library that we don't know returned, if it is used as a dataset is."""
+    made = made_by(value)
+    return is_kind(value, "dataset", "iterator") or bool(made and not made.name and made.method in _METHODS)
+
+
+def pipeline(graph: "Graph", value: Value | None) -> Pipeline:
+    value = graph.chosen(value)
+    if not value or not (call := made_by(value)):
+        return Pipeline()
+    if value not in graph.pipelines:
+        graph.pipelines[value] = _source(graph, call) or _stage(graph, call)
+    return graph.pipelines[value]
+
+
+def each(data: Data, change: Callable[[Tensor], Tensor]) -> Data:
+    if isinstance(data, dict):
+        return {key: each(part, change) for key, part in data.items()}
+    return [each(part, change) for part in data] if isinstance(data, list) else change(data)
+
+
+def _detached(data: Data, batch: Batch | None, reshape: Callable[[Shape], Shape] = lambda shape: shape) -> Data:
+    """A pipeline runs on the host, so how its elements were computed is no part of a step."""
+
+    def fresh(tensor: Tensor) -> Tensor:
+        shape = None if tensor.shape is None else reshape(tensor.shape)
+        return Tensor(shape, tensor.width, batch=batch, view=True, opaque=shape is None and bool(batch))
+
+    return each(data, fresh)
+
+
+def sliced(arrays: Data) -> Pipeline:
+    length = next((tensor.shape[0] for tensor in leaves(arrays) if tensor.shape and tensor.shape[0]), None)
+    return Pipeline(_detached(arrays, None, lambda shape: shape[1:]), length, length is not None)
+
+
+def batched(graph: "Graph", source: Pipeline, size: Value | None, call: Call) -> Pipeline:
+    rows = graph.size(size)
+    if not rows or rows < 1:
+        return Pipeline(_detached(source.element, Batch(None), lambda shape: (1, *shape)), batch=Batch(None))
+    whole = source.exact and source.length is not None and rows >= source.length >= SMALLEST_DATASET
+    batch = Batch(min(rows, source.length or rows), size, call, whole)
+    element = _detached(source.element, batch, lambda shape: (batch.rows, *shape))
+    return Pipeline(element, source.length and max(source.length // rows, 1), source.exact, batch)
+
+
+def shared_out(source: Pipeline, replicas: int | None) -> Pipeline:
+    """What one replica gets of each batch."""
+    if not source.batch or replicas == 1:
+        return source
+    batch = replace(source.batch, replicas=replicas) if replicas else Batch(None)
+    return replace(source, element=_detached(source.element, batch, lambda s: (batch.share, *s[1:])), batch=batch)
+
+
+def as_given(element: Data, call: Call) -> Pipeline:
+    """Data that is a batch as it stands."""
+    batch = next((tensor.batch for tensor in leaves(element) if tensor.batch), None)
+    batch = batch and replace(batch, call=call if batch.whole else batch.call)
+    return Pipeline(_detached(element, batch), 1, True, batch)
+
+
+def queued(graph: "Graph", call: Call) -> Pipeline:
+    given = graph.data(call.argument("tensors"))
+    source = sliced(given) if graph.constant(call.keywords.get("enqueue_many")) else Pipeline(given)
+    return batched(graph, replace(source, length=None), call.argument("batch_size"), call)
+
+
+def _source(graph: "Graph", call: Call) -> Pipeline | None:
+    name = call.method or call.name.rpartition(".")[2]
+    first = call.args[0] if call.args else call.keywords.get("tensors")
+    if name == "from_tensor_slices":
+        return _listed(first) or sliced(graph.data(first))
+    if name == "from_tensors":
+        return as_given(graph.data(first), call)
+    if call.name == "tf.data.Dataset.range":
+        length = graph.size(first) if len(call.args) == 1 else None
+        return Pipeline(Tensor((), 8), length, length is not None)
+    if name == "from_generator":
+        return Pipeline(_specified(graph, call.keywords.get("output_signature")))
+    if name in ("image_dataset_from_directory", "flow_from_directory", "flow_from_dataframe"):
+        return _images(graph, call)
+    if name == "flow" and not call.spread:
+        arrays = [graph.data(call.argument("x", 0)), Tensor()]
+        return batched(graph, sliced(arrays), call.argument("batch_size", 2) or Const(DEFAULT_BATCH), call)
+    return None
+
+
+def _listed(data: Value | None) -> Pipeline | None:
+    """A Python list, as of file names, is one tensor and not a structure."""
+    first = data.items.values[0] if isinstance(data, Seq) and data.type is tuple and data.items.values else data
+    if not isinstance(first, Seq) or first.type is not list:
+        return None
+    return Pipeline() if first.items.open else Pipeline(length=len(first.items.values), exact=True)
+
+
+def _specified(graph: "Graph", signature: Value | None) -> Data:
+    if isinstance(signature, Seq):
+        return [_specified(graph, part) for part in signature.items.values]
+    if isinstance(signature, Dict):
+        return {graph.constant(key): _specified(graph, part) for key, part in signature.pairs()}
+    if not (spec := made_by(signature)) or spec.name != "tf.TensorSpec":
+        return Tensor()
+    dtype = spec.argument("dtype", 1)
+    return Tensor(graph.sizes(spec.argument("shape", 0)), (type_width(dtype) or 1) if dtype else 4)
+
+
+def _images(graph: "Graph", call: Call) -> Pipeline:
+    if call.spread or len(call.args) > 1:
+        return Pipeline()
+    size = call.keywords.get("image_size") or call.keywords.get("target_size")
+    sides = graph.sizes(size) if size else (256, 256)
+    channels = _CHANNELS.get(str(graph.constant(call.keywords.get("color_mode", Const("rgb")))))
+    images = Pipeline([Tensor((*sides, channels) if sides and len(sides) == 2 else None), Tensor(())])
+    rows = call.keywords.get("batch_size", Const(DEFAULT_BATCH))
+    return images if is_none(rows) else batched(graph, images, rows, call)
+
+
+def _stage(graph: "Graph", call: Call) -> Pipeline:
+    name = call.method or call.name.rpartition(".")[2]
+    if name.endswith("distribute_datasets_from_function"):
+        return pipeline(graph, call.keywords.get("*results"))
+    if name == "experimental_distribute_dataset":
+        return shared_out(pipeline(graph, call.argument("dataset", 0)), graph.step.replicas)
+    if not isinstance(call.inputs[0] if call.inputs else None, Opaque):
+        return Pipeline()
+    source = pipeline(graph, call.inputs[0])
+    if name in (*_UNCHANGED, *_ITERATORS):
+        return source
+    if name in ("batch", "padded_batch"):
+        return batched(graph, source, call.argument("batch_size", 0), call)
+    if name == "map":
+        results = call.keywords.get("*results")
+        element = graph.data(results.items.values[0]) if isinstance(results, Seq) else Tensor()
+        return replace(source, element=_detached(element, source.batch))
+    if name == "unbatch":
+        length = source.length * source.batch.share if source.length and source.batch else None
+        return Pipeline(sliced(source.element).element, length)
+    count = graph.size(call.argument("count", 0))
+    if name == "take":  # a count that is unknown may be small
+        return source if count == -1 else replace(source, length=min(count or 1, source.length or count or 1))
+    if name == "repeat":
+        length = source.length * count if source.length and count and count > 0 else None
+        return replace(source, length=length, exact=source.exact and length is not None)
+    return replace(source, exact=False) if name in _FEWER else Pipeline()

@@ -1,0 +1,214 @@
+"""Finds the steps that a program runs, and works out the tensors of each."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+
+from tfmemlint.analysis.definitions import Class, Instance
+from tfmemlint.analysis.events import Call
+from tfmemlint.analysis.flow import ancestry, is_kind, made_by
+from tfmemlint.analysis.modes import is_eager
+from tfmemlint.analysis.trace import Trace, per_trace
+from tfmemlint.analysis.values import Const, Dict, Seq, Value, is_none
+from tfmemlint.memory.static import pipelines
+from tfmemlint.memory.static.feeds import conformed
+from tfmemlint.memory.static.graph import Graph, Setting
+from tfmemlint.memory.static.mode import frozen_at
+from tfmemlint.memory.static.models import applied
+from tfmemlint.memory.static.ops import loss_of
+from tfmemlint.memory.static.pipelines import DEFAULT_BATCH, Pipeline
+from tfmemlint.memory.static.tally import Step, tally
+from tfmemlint.memory.static.tensors import HOST, Data, Tensor, Weights, leaves
+from tfmemlint.memory.static.training import compiled_slots, owners_of, replicas_of, slots_of
+
+MAX_STEPS = 40  # of one program
+WORTH_A_LOOK = 2**28  # bytes of one layer's weights
+CUT_INTO_BATCHES = ("model.fit", "model.evaluate", "model.predict", "model.predict_classes", "model.predict_proba")
+_KERAS = (
+    *CUT_INTO_BATCHES,
+    *(f"model.{name}_on_batch" for name in ("train", "test", "predict")),
+    *(f"model.{name}_generator" for name in ("fit", "evaluate", "predict")),
+)
+_SESSION = ("session.run", "tensor.eval", "tensor.run", "slim.learning.train")
+_BUILDERS = ("layer.__call__", "keras.layers.Embedding", "layer.add_weight", "model.add_weight")
+_VARIABLES = {"optimizer.minimize": 2, "optimizer.compute_gradients": 1, "tf.gradients": 1, "tape.gradient": 1}
+
+Finder = Callable[[Trace, Call, int | None], Step | None]
+
+
+def has_weights(trace: Trace) -> bool:
+    return bool(trace.making("layer", "model", "variable") or trace.tagged("scoped-weights"))
+
+
+@per_trace
+def steps(trace: Trace) -> list[Step]:
+    if not has_weights(trace):
+        return []
+    found: list[Step] = []
+    for call, finder in sorted(_candidates(trace), key=lambda pair: pair[0].time)[:MAX_STEPS]:
+        with suppress(RecursionError):
+            found += filter(None, [_on_one_gpu(trace, call, finder)])
+    return found
+
+
+def built_weights(trace: Trace) -> list[Weights]:
+    """Those on a GPU, whether or not a step is seen to use them."""
+    if not has_weights(trace):
+        return []
+    graph = Graph(trace, Setting())
+    for call in (*trace.making("variable", "model"), *trace.tagged("scoped-weights"), *trace.calls(*_BUILDERS)):
+        with suppress(RecursionError):
+            if call.by_default and call.name in ("keras.layers.Embedding", "keras.Sequential"):
+                applied(graph, call.result, Tensor(), call)
+            elif call.by_default:
+                graph.data(call.result)
+    found = (each for each in graph.step.all_weights if each.device != HOST and each.times and each.made.by_default)
+    return [each for each in found if each.size > WORTH_A_LOOK and replicas_of(trace, each.made) != 0]
+
+
+def _candidates(trace: Trace) -> Iterator[tuple[Call, Finder]]:
+    direct = [call for call in trace.calls("model.__call__") if _stands_alone(trace, call)]
+    estimated = [call for call in trace.tagged("updates") if any("estimator." in c.name for c in call.context.stack)]
+    groups: list[tuple[list[Call], Finder]] = [
+        (trace.calls(*_KERAS), _keras),
+        ([*trace.calls(*_SESSION), *estimated], _fetched),
+        (trace.calls("tape.gradient"), _taped),
+        (direct, _called),
+    ]
+    for calls, finder in groups:
+        for call in calls:
+            if call.by_default and all(each.number is not None for each in call.context.passes):
+                yield call, finder
+
+
+def _stands_alone(trace: Trace, call: Call) -> bool:
+    nested = any(is_kind(outer.receiver, "model", "layer", "dataset") and outer.name for outer in call.context.stack)
+    return not nested and not call.inside("tape") and is_eager(trace, call)
+
+
+def _on_one_gpu(trace: Trace, call: Call, finder: Finder) -> Step | None:
+    replicas = replicas_of(trace, call)
+    if replicas is not None:
+        return finder(trace, call, replicas) if replicas > 0 else None
+    # A batch that is scaled by the number of replicas is the same on each, however many there are.
+    one, two = finder(trace, call, 1), finder(trace, call, 2)
+    if one and two and one.estimate.batch == two.estimate.batch:
+        return one
+    return one and replace(one, estimate=replace(one.estimate, batch=None), needs_gpus=True)
+
+
+def _graph(trace: Trace, call: Call, replicas: int | None, trained: set[Value] | None) -> Graph:
+    frozen = frozen_at(trace, call)
+    graph = Graph(trace, Setting(call, set() if frozen is None else trained, frozen or set(), replicas))
+    return replace(graph, place=graph.place_of(call))
+
+
+def _keras(trace: Trace, call: Call, replicas: int | None) -> Step | None:
+    model = call.receiver
+    own_step = isinstance(model, Instance) and any(
+        isinstance(cls, Class) and "train_step" in cls.scope.cells for cls in model.cls.order
+    )
+    trains = "updates" in call.api.tags and not own_step
+    graph = _graph(trace, call, replicas, None if trains else set())
+    inputs = pipelines.each(_first_part(pipelines.shared_out(_batches(graph, call), replicas)), _as_floats)
+    if model and (results := call.keywords.get("*results")):
+        outputs = graph.within(model, call, {call: inputs}).data(results)
+    else:
+        outputs = applied(graph, model, inputs, call)
+    roots = list(leaves(graph.placed(loss_of(*leaves(outputs)), call) if trains else outputs))
+    return tally(graph, call, roots, roots if trains else [], compiled_slots(trace, call) if trains else 0)
+
+
+def _as_floats(tensor: Tensor) -> Tensor:
+    return replace(conformed(tensor, None), inputs=())
+
+
+def _first_part(source: Pipeline) -> Data:
+    if not source.batch:
+        return Tensor()
+    return source.element[0] if isinstance(source.element, list) and source.element else source.element
+
+
+def _batches(graph: Graph, call: Call) -> Pipeline:
+    """The batches of a Keras call, each as `(x, y)`."""
+    given = graph.chosen(call.argument("x") or call.argument("generator"))
+    if pipelines.is_pipeline(given):
+        return pipelines.pipeline(graph, given)
+    data = graph.data(given)
+    if isinstance(given, Seq) and not given.site and isinstance(data, list) and data and isinstance(data[0], list):
+        return pipelines.as_given(data[0], call)  # what a generator function yields
+    if call.name not in CUT_INTO_BATCHES:
+        return Pipeline() if call.name.endswith("_generator") else pipelines.as_given([data], call)
+    size = call.argument("batch_size")
+    if is_none(size):
+        arrays = any(tensor.shape for tensor in leaves(data)) or not is_none(call.argument("y"))
+        stepped = call.spread or "steps_per_epoch" in call.keywords or "steps" in call.keywords
+        size = Const(DEFAULT_BATCH) if arrays and not stepped else None
+    source = pipelines.sliced([data])
+    rows = next((tensor.batch.rows for tensor in leaves(data) if tensor.opaque and tensor.batch), None)
+    if source.length is None and rows is None and call.name != "model.fit" and is_none(call.argument("batch_size")):
+        size = None  # one sample is as likely as many
+    return pipelines.batched(graph, replace(source, length=source.length or rows), size, call)
+
+
+def _called(trace: Trace, call: Call, replicas: int | None) -> Step | None:
+    graph = _graph(trace, call, replicas, set())
+    given = graph.data(call.argument("inputs"))
+    if not any(tensor.batch and tensor.batch.rows for tensor in leaves(given)):
+        return None
+    return tally(graph, call, list(leaves(graph.data(call.result))), [], 0)
+
+
+def _taped(trace: Trace, call: Call, replicas: int | None) -> Step | None:
+    graph = _graph(trace, call, replicas, owners_of(call.argument("sources")))
+    losses = list(leaves(graph.data(call.argument("target"))))
+    updates = (each for each in trace.calls("optimizer.apply_gradients", "optimizer.apply") if call.dominates(each))
+    update = next((each for each in updates if call.result in ancestry(*each.args, stop=_is_gradient)), None)
+    return tally(graph, call, losses, losses, slots_of(update.receiver) if update else 0)
+
+
+def _is_gradient(value: Value) -> bool:
+    made = made_by(value)
+    return made is not None and not made.api.tags.isdisjoint(("gradients", "runs"))
+
+
+def _fetched(trace: Trace, call: Call, replicas: int | None) -> Step | None:
+    if call.name.startswith("tensor."):
+        fetches = call.receiver
+    else:
+        fetches = (
+            call.result if "updates" in call.api.tags else call.argument("fetches", 0) or call.argument("train_op")
+        )
+    plain = Graph(trace, Setting(call))
+    wanted = list(_certain(plain, fetches))
+    sources = [made for made in map(made_by, ancestry(*wanted, stop=_is_gradient)) if made]
+    sources = [made for made in sources if made.by_default and not made.excludes(call)]
+    gradients = [made for made in sources if "gradients" in made.api.tags]
+    # Of several that may exclude each other, only those that go with the first are sure to run together.
+    gradients = [made for made in gradients if made.accompanies(gradients[0])]
+    limits = [scope for made in gradients if (scope := owners_of(_variables(made))) is not None]
+    trained = set.intersection(*limits) if limits else None if gradients else set()
+    graph = _graph(trace, call, replicas, trained)
+    feed = plain.chosen(call.argument("feed_dict"))
+    pairs = feed.pairs() if isinstance(feed, Dict) else []
+    graph = replace(graph, fed={key: plain.data(value) for key, value in pairs})
+    losses = [t for made in gradients for t in leaves(graph.data(made.argument("loss", 0) or made.argument("ys")))]
+    others = [t for value in wanted if not gradients for t in leaves(graph.data(value))]
+    optimizers = [made.receiver or made.argument("optimizer", 1) for made in sources if "updates" in made.api.tags]
+    return tally(graph, call, [*losses, *others], losses, min(map(slots_of, optimizers), default=0))
+
+
+def _variables(gradients: Call) -> Value | None:
+    named = (gradients.keywords.get(name) for name in ("var_list", "xs", "variables_to_train", "variables"))
+    return next(filter(None, named), None) or gradients.argument("", _VARIABLES.get(gradients.name))
+
+
+def _certain(graph: Graph, fetches: Value | None) -> Iterator[Value]:
+    """The fetches that no undecided branch chooses between."""
+    fetches = graph.chosen(fetches)
+    if isinstance(fetches, Seq | Dict):
+        parts = fetches.items.values if isinstance(fetches, Seq) else [value for _, value in fetches.pairs()]
+        for part in parts:
+            yield from _certain(graph, part) if part is not fetches else ()
+    elif fetches and (made := made_by(fetches)) and made.by_default:
+        yield fetches

@@ -1,0 +1,133 @@
+"""Adds up a step's tensors for its fullest GPU."""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from tfmemlint.analysis.events import Call
+from tfmemlint.analysis.symbols import assumed
+from tfmemlint.memory.estimate import Estimate, Layer, Moment
+from tfmemlint.memory.static.graph import Graph
+from tfmemlint.memory.static.tensors import HOST, Batch, Tensor, Weights, in_order
+
+
+class Part(NamedTuple):
+    call: Call
+    layer: Layer
+    output: int  # bytes per sample of its largest tensor
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    call: Call
+    batch: Batch
+    estimate: Estimate
+    trains: bool
+    slots: int  # copies of each trainable weight
+    parts: tuple[Part, ...]
+    weights: tuple[Weights, ...]
+    needs_gpus: bool = False  # the batch is shared by a number of GPUs that is unknown
+
+    @property
+    def need(self) -> int:
+        return self.estimate.lower_bound(self.estimate.batch or 1)
+
+
+def tally(graph: Graph, call: Call, outputs: Sequence[Tensor], losses: Sequence[Tensor], slots: int) -> Step | None:
+    tensors = [tensor for tensor in in_order(*outputs) if tensor.place.times]
+    backward = [] if graph.mode.recomputes else in_order(*losses, learning=True)
+    kept = {held.storage for tensor in backward if tensor.place.times for held in tensor.keeps if held.batch}
+    held = {tensor: tensor.size * (tensor in kept) for tensor in tensors}
+    for tensor in filter(held.__contains__, backward):
+        held[tensor] += tensor.inner
+    weights = {each.key: each for tensor in tensors if (each := tensor.weights) and each.times}
+    loads: Counter[Hashable] = Counter()
+    for tensor in tensors:
+        loads[tensor.place.device] += held[tensor] * tensor.place.times + _widest(tensor)
+    for each in weights.values():
+        loads[each.device] += each.size * each.times
+    del loads[HOST]
+    if not weights or not loads:
+        return None
+    device = loads.most_common(1)[0][0]
+    own = [tensor for tensor in tensors if tensor.place.device == device]
+    resident = [each for each in weights.values() if each.device == device]
+    widest = max(own, key=_widest, default=Tensor())
+    batch = widest.batch or Batch(None)
+    rows, replicas = _share(batch, widest)
+    trainable = sum(each.trainable * each.times for each in resident)
+    parts = _parts(own, held, resident, rows)
+    estimate = Estimate(
+        name=call.method or call.name,
+        source="static",
+        batch=rows if batch.rows else None,
+        weights=sum(each.size * each.times for each in resident),
+        gradients=trainable,
+        slots=trainable * slots,
+        activations=sum(held[tensor] * tensor.place.times for tensor in own) // rows,
+        largest_output=_widest(widest) // rows,
+        moments=_moments(own, held, set(backward), rows),
+        layers=tuple(part.layer for part in parts),
+        replicas=replicas,
+        unknown=len({t.place.call for t in own if t.batch and not t.size and not t.view and t.inputs}),
+    )
+    return Step(call, batch, estimate, bool(losses), slots, parts, tuple(resident))
+
+
+def _widest(tensor: Tensor) -> int:
+    return max(tensor.widest, 0 if tensor.view else tensor.size) if tensor.batch else 0
+
+
+def _share(batch: Batch, widest: Tensor) -> tuple[int, int]:
+    """The rows on one GPU, and the number of GPUs. Towers cut the batch themselves."""
+    rows, call = widest.shape[0] if widest.shape else None, widest.place.call
+    if rows and rows < batch.share and batch.share % rows == 0 and call and call.inside("device"):
+        return rows, batch.replicas * batch.share // rows
+    return batch.share, batch.replicas
+
+
+def _moments(tensors: list[Tensor], held: dict[Tensor, int], backward: set[Tensor], rows: int) -> tuple[Moment, ...]:
+    """While a layer's gradient is computed, all that earlier layers keep is alive, and the later layers' gradients."""
+    moments, alive = [], 0
+    gradients = {t.weights.key: t.weights.trainable * t.weights.times for t in tensors if t.weights and t in backward}
+    later = sum(gradients.values())
+    for tensor in tensors:
+        alive += (held[tensor] + tensor.likely * (tensor in backward)) * tensor.place.times
+        if tensor.batch and not tensor.view:
+            sources = [source for source in tensor.inputs if source.batch]
+            if tensor in backward:
+                # Its output's gradient, and its input's, which an op without weights may write in place.
+                spread = max((source.size for source in sources if source.learns), default=0)
+                in_place = spread == tensor.size and not tensor.weights and len(tensor.keeps) < 2
+                working = max(tensor.size, tensor.widest) + spread * (not in_place)
+            else:
+                working = _widest(tensor) + max((source.size for source in sources), default=0)
+            moments.append(Moment(later, (alive + working) // rows))
+        later -= gradients.pop(tensor.weights.key, 0) if tensor.weights else 0
+    return tuple(moments)
+
+
+def _parts(tensors: list[Tensor], held: dict[Tensor, int], weights: list[Weights], rows: int) -> tuple[Part, ...]:
+    groups: dict[Call, list[Tensor]] = defaultdict(list)
+    for tensor in tensors:
+        if tensor.place.call:
+            groups[tensor.place.call].append(tensor)
+    sizes: Counter[Call] = Counter()
+    for each in weights:
+        sizes[each.made] += each.size * each.times
+    parts, keeps_any = [], any(held.values())
+    for call, group in groups.items():
+        output = max(map(_widest, group)) // rows
+        kept = sum(held[tensor] * tensor.place.times for tensor in group) // rows
+        shape = group[-1].shape
+        layer = Layer(title_of(call), sizes[call], kept if keeps_any else output, shape and shape[1:])
+        parts.append(Part(call, layer, output))
+    return tuple(parts)
+
+
+def title_of(call: Call) -> str:
+    """The layer's class or the op's name, with the name that the program gives it."""
+    title = call.name.rpartition(".")[2].strip("_") or call.method or "layer"
+    name = assumed(call.argument("name") or call.keywords.get("scope"))
+    return f"{title} {name!r}" if isinstance(name, str) else title

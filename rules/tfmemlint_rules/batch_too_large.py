@@ -1,0 +1,99 @@
+"""A model and its batch need more memory than the GPU has.
+
+## What it finds
+
+A training or inference step whose weights, optimizer slots and activations exceed one GPU. The sizes come from the
+shapes in the source, and are a [lower bound](../memory.md): what is unknown counts as zero. The GPU's size comes from
+the `gpu-memory` or `gpu` setting, or from a launcher's `#SBATCH` line. Without one, only what fits on no GPU is
+reported.
+
+## What happens to memory
+
+The backward pass reads what each layer computed, so all of it stays on the GPU, for every sample of the batch. The
+first step fails with `ResourceExhaustedError`. Memory growth does not help.
+
+## Example
+
+```toml
+gpu-memory = "11GiB"
+```
+
+```python
+import keras
+import numpy as np
+
+model = keras.applications.Xception(weights=None, input_shape=(224, 224, 3), classes=100)
+model.compile("rmsprop", "categorical_crossentropy")
+model.fit(np.load("images.npy"), np.load("labels.npy"), batch_size=128)
+```
+
+## Use instead
+
+```python
+import keras
+import numpy as np
+
+model = keras.applications.Xception(weights=None, input_shape=(224, 224, 3), classes=100)
+model.compile("rmsprop", "categorical_crossentropy")
+model.fit(np.load("images.npy"), np.load("labels.npy"), batch_size=32)
+```
+
+## Fix safety
+
+The fix lowers the batch size where it is written, to a power of two that leaves room to spare. It is unsafe: a smaller
+batch trains differently, and may need another learning rate. There is none if the GPU's size is not declared.
+"""
+
+from collections.abc import Iterator
+
+from tfmemlint.analysis.numbers import scaled
+from tfmemlint.analysis.problem import Problem
+from tfmemlint.analysis.trace import Trace
+from tfmemlint.findings import Fix, Severity
+from tfmemlint.fix import edits
+from tfmemlint.memory.hardware import format_size
+from tfmemlint.memory.overruns import Overrun, caused_by
+from tfmemlint.memory.static.steps import CUT_INTO_BATCHES
+
+SEVERITY: Severity = "error"
+
+
+def check(trace: Trace) -> Iterator[Problem]:
+    for overrun in caused_by(trace, "batch"):
+        step, estimate = overrun.step, overrun.step.estimate
+        state = estimate.weights + estimate.slots
+        sizes = {"activations": step.need - state, "weights": estimate.weights, "optimizer slots": estimate.slots}
+        parts = ", ".join(f"{format_size(size)} of {name}" for name, size in sizes.items() if size)
+        yield Problem(
+            f"{overrun.subject} {overrun.verdict}: {parts}",
+            _advice(overrun),
+            step.call.site,
+            "this step runs out of memory",
+            overrun.labels,
+            _lower_the_batch(trace, overrun),
+            [step.batch.value] if step.batch.value and estimate.batch else [],
+        )
+
+
+def _advice(overrun: Overrun) -> str:
+    if overrun.start:
+        card = "" if overrun.budget.is_known else f" on a GPU of {format_size(overrun.room)}"
+        accumulate = ", and accumulate gradients if you need more" * overrun.step.trains
+        return f"start from a batch of {overrun.start:,}{card}{accumulate}"
+    return (
+        "no batch is likely to fit: shrink the input or the model, use mixed precision, or spread it over several GPUs"
+    )
+
+
+def _lower_the_batch(trace: Trace, overrun: Overrun) -> Fix | None:
+    batch, start = overrun.step.batch, overrun.start
+    if not start or not batch.rows or start >= batch.rows or not overrun.budget.is_known:
+        return None
+    call = batch.call
+    if call and call.name in CUT_INTO_BATCHES and not call.argument("batch_size"):
+        edit = edits.add_argument(call.site, f"batch_size={start}")
+    elif overrun.step.call.context.passes or (call and call.api.returns != "array"):
+        edit = scaled(trace, batch.value, batch.rows, start)
+    else:  # the number is the length of the data, which one step takes whole
+        return None
+    return edit and Fix(f"Use a batch of {start}", "unsafe", (edit,), "a smaller batch changes how the model trains")

@@ -1,0 +1,122 @@
+"""A huge array is copied whole into the graph or onto the GPU.
+
+## What it finds
+
+NumPy arrays of known size that go to `tf.constant`, `convert_to_tensor`, `from_tensor_slices`, `from_tensors`, or
+Keras's `fit`, `evaluate` or `predict`. In graph mode they are reported above 2 GiB, and in eager mode above the GPU's
+size, unless the call is placed on the CPU.
+
+## What happens to memory
+
+In graph mode the array becomes a constant inside the graph, which can't exceed 2 GiB. From TensorFlow 2.6, eager mode
+copies all of it to the first GPU, whatever the batch size, and fails with "Failed copying input tensor".
+
+## Example
+
+```toml
+gpu-memory = "8GiB"
+```
+
+```python
+import numpy as np
+import tensorflow as tf
+
+clips = np.zeros((40_000, 256, 256), dtype="float32")
+dataset = tf.data.Dataset.from_tensor_slices(clips).batch(32)
+```
+
+## Use instead
+
+```python
+import numpy as np
+import tensorflow as tf
+
+clips = np.zeros((40_000, 256, 256), dtype="float32")
+with tf.device("/cpu:0"):
+    dataset = tf.data.Dataset.from_tensor_slices(clips).batch(32)
+```
+
+## Fix safety
+
+In eager mode the fix puts the statement under `tf.device("/cpu:0")`. That is safe for a dataset, which runs on the host
+anyway. It is unsafe for a tensor, which is then copied to the GPU at each use. Graph mode and Keras's calls get no fix.
+"""
+
+from collections.abc import Iterator
+
+import libcst as cst
+
+from tfmemlint.analysis.devices import placed_on
+from tfmemlint.analysis.events import Call
+from tfmemlint.analysis.modes import is_eager, release
+from tfmemlint.analysis.naming import tensorflow_alias
+from tfmemlint.analysis.problem import Problem
+from tfmemlint.analysis.trace import Trace
+from tfmemlint.findings import Fix, Severity
+from tfmemlint.fix import edits
+from tfmemlint.memory.budget import ask_for_card, budget_at
+from tfmemlint.memory.hardware import GIB, format_size
+from tfmemlint.memory.static.arrays import arrays_in
+from tfmemlint.memory.static.steps import CUT_INTO_BATCHES
+
+SEVERITY: Severity = "error"
+LARGEST_GRAPH = 2 * GIB
+COPIES_FROM = (2, 6)
+
+_DATASETS = ("tf.data.Dataset.from_tensor_slices", "tf.data.Dataset.from_tensors")
+_TENSORS = ("tf.constant", "tf.convert_to_tensor")
+_WEIGHTS = ("tf.Variable", "tf.constant_initializer")
+
+
+def check(trace: Trace) -> Iterator[Problem]:
+    for call in trace.calls(*_DATASETS, *_TENSORS, *_WEIGHTS, *CUT_INTO_BATCHES):
+        arrays = arrays_in(trace, call) if call.by_default else {}
+        size = sum(arrays.values())
+        if not size:
+            continue
+        related = [(array.site, f"{format_size(part)} of data") for array, part in arrays.items()]
+        if not is_eager(trace, call):
+            if size > LARGEST_GRAPH and call.name not in CUT_INTO_BATCHES:
+                yield Problem(
+                    f"{format_size(size)} of host memory is copied into the graph, which can't hold more than 2 GiB",
+                    "make it a `tf.placeholder` and feed the array, or read the data with `Dataset.from_generator`",
+                    call.site,
+                    "this becomes a constant",
+                    related,
+                )
+        elif _goes_to_gpu(trace, call) and (budget := budget_at(trace, call)):
+            if size <= budget.size:
+                ask_for_card(trace, budget, size)
+                continue
+            what = "a `tf.data.Dataset` from it" if call.name in CUT_INTO_BATCHES else "it"
+            yield Problem(
+                f"all {format_size(size)} of this data is copied into GPU memory at once, {budget.phrase(size)}",
+                f'make {what} under `with tf.device("/cpu:0"):`, or read the data with `Dataset.from_generator`',
+                call.site,
+                "copied whole, whatever the batch size",
+                related,
+                _keep_on_host(trace, call),
+            )
+
+
+def _goes_to_gpu(trace: Trace, call: Call) -> bool:
+    in_pipeline = any(outer.name.startswith("dataset.") for outer in call.context.stack)
+    placed = any(scope.type != "gpu" for scope in placed_on(trace, call))
+    return release(trace) >= COPIES_FROM and call.name not in _WEIGHTS and not in_pipeline and not placed
+
+
+def _keep_on_host(trace: Trace, call: Call) -> Fix | None:
+    statement, alias = call.site.statement, tensorflow_alias(call)
+    lines = edits.lines_of(statement) if isinstance(statement.node, cst.SimpleStatementLine) else None
+    # All else in the statement would move to the CPU too.
+    nodes = set(statement.find(cst.Call))
+    others = (other for other in trace.all_calls if other.site.node in nodes and other is not call)
+    only_data = all(other.name.startswith(("dataset.", "np.", "array.")) for other in others)
+    if not (lines and alias and only_data and edits.has_own_lines(statement)) or call.name in CUT_INTO_BATCHES:
+        return None
+    document = statement.document
+    header = f"with {alias}.device({edits.quoted('/cpu:0', document)}):"
+    edit = edits.replace_lines(statement, statement, header, *edits.indented(document, lines))
+    if call.name in _DATASETS:
+        return Fix("Build the dataset on the CPU", "safe", (edit,))
+    return Fix("Keep the tensor on the CPU", "unsafe", (edit,), "each use on the GPU then copies what it reads")

@@ -1,0 +1,106 @@
+"""The whole data set goes through the model in one step.
+
+## What it finds
+
+An array that is never cut into batches, where the step then needs more than the GPU has: `model(x)`,
+`predict_on_batch(x)`, a `feed_dict` with all of a test set, `Dataset.from_tensors`, or a batch size of `len(x)`.
+`fit`, `evaluate` and `predict` cut arrays into batches of 32 unless told otherwise.
+
+## What happens to memory
+
+Each layer's output is laid out for all rows at once. Often training runs to its end, and the final evaluation fails.
+
+## Example
+
+```toml
+gpu-memory = "4GiB"
+```
+
+```python
+import keras
+
+_, (images, labels) = keras.datasets.cifar10.load_data()
+model = keras.Sequential([keras.Input((32, 32, 3)), keras.layers.Conv2D(256, 3), keras.layers.GlobalAvgPool2D()])
+features = model(images, training=False)
+```
+
+## Use instead
+
+```python
+import keras
+
+_, (images, labels) = keras.datasets.cifar10.load_data()
+model = keras.Sequential([keras.Input((32, 32, 3)), keras.layers.Conv2D(256, 3), keras.layers.GlobalAvgPool2D()])
+features = model.predict(images, batch_size=256)
+```
+
+## Fix safety
+
+The fix sets a batch size, slices and batches a `from_tensors` dataset, or calls `predict`. It is unsafe: training then
+takes many small steps in place of one, and `predict` returns an array and not a tensor. A `feed_dict` gets no fix,
+since only the author knows how to combine the results of its batches.
+"""
+
+from collections.abc import Iterator
+
+import libcst as cst
+
+from tfmemlint.analysis.events import Call
+from tfmemlint.analysis.problem import Problem
+from tfmemlint.analysis.symbols import literal
+from tfmemlint.analysis.trace import Trace
+from tfmemlint.findings import Edit, Fix, Severity
+from tfmemlint.fix import edits
+from tfmemlint.memory.overruns import caused_by
+from tfmemlint.memory.static.steps import CUT_INTO_BATCHES
+
+SEVERITY: Severity = "error"
+SUPERSEDES = ("dataset-in-graph",)
+LARGEST_SUGGESTED = 256
+
+_SIZED = (*CUT_INTO_BATCHES, "dataset.batch", "dataset.padded_batch")
+_FROM_TENSORS = "tf.data.Dataset.from_tensors"
+
+
+def check(trace: Trace) -> Iterator[Problem]:
+    for overrun in caused_by(trace, "dataset"):
+        step, size = overrun.step, min(overrun.start, LARGEST_SUGGESTED) or 1
+        cutter = step.batch.call
+        call = cutter if cutter and cutter.name in (*_SIZED, _FROM_TENSORS) else step.call
+        advice, edit = _cure(trace, call, size)
+        risk = "it runs many small steps in place of one, and may return another type"
+        yield Problem(
+            f"all {step.batch.rows:,} rows go through the model in one step, which {overrun.verdict}",
+            advice,
+            call.site,
+            "one batch holds all the data",
+            [(step.call.site, "this step runs out of memory"), *overrun.labels],
+            Fix(f"Use batches of {size}", "unsafe", (edit,), risk) if edit and overrun.budget.is_known else None,
+        )
+
+
+def _cure(trace: Trace, call: Call, size: int) -> tuple[str, Edit | None]:
+    site, node = call.site, call.site.node
+    if call.name in _SIZED:
+        written = call.argument_site("batch_size")
+        return f"use a batch size of {size}", written and edits.replace(written, str(size))
+    owner = data = ""
+    if isinstance(node, cst.Call) and (first := call.argument_site("", 0)):
+        is_method = isinstance(node.func, cst.Attribute) and call.method != "__call__"
+        owner = edits.operand(
+            site.at(node.func.value if is_method and isinstance(node.func, cst.Attribute) else node.func)
+        )
+        data = first.text
+    plain = bool(data) and len(call.args) == 1 and all(literal(value) is False for value in call.keywords.values())
+    if call.name == _FROM_TENSORS:
+        new = f"{owner}.from_tensor_slices({data}).batch({size})"
+        return f"cut it into batches: `from_tensor_slices(...).batch({size})`", edits.replace(
+            site, new
+        ) if plain else None
+    if call.name in ("model.__call__", "model.predict_on_batch"):
+        # An array lacks a tensor's methods, and `predict` can't run inside a `tf.function`.
+        as_tensor = any(later.receiver is call.result for later in trace.all_calls) and call.method == "__call__"
+        traced = any(outer.name.startswith(("traced.", "strategy.")) for outer in call.context.stack)
+        edit = edits.replace(site, f"{owner}.predict({data}, batch_size={size})") if plain else None
+        return f"call `predict(..., batch_size={size})`", None if as_tensor or traced else edit
+    return f"loop over slices of {size} rows, and combine their results", None
