@@ -81,7 +81,9 @@ def _load(trace: Trace, op: Call, loop: Loop) -> tuple[Edit, str] | None:
     is_method = op.method == "assign"
     if not (is_method or op.name == "tf.assign") or len(op.inputs) != 2 or not isinstance(op.site.node, cst.Call):
         return None
-    run = next((call for call in within(trace.all_calls, loop) if call.method == "run" and op.result in call.args), None)
+    run = next(
+        (call for call in within(trace.all_calls, loop) if call.method == "run" and op.result in call.args), None
+    )
     if not run or len(run.inputs) != 2 or not op.site.within(run.site) or "\n" in run.site.text:
         return None
     match run.site.node, op.site.node.func, run.site.parent:

@@ -38,7 +38,9 @@ def own_uses(trace: Trace, made: Call) -> list[Call]:
     return [
         call
         for call in calls_on(trace, made.result)
-        if "runs" in call.api.tags or call.method in _WHOLE_MODEL_METHODS or (call.method == "__call__" and computes(call))
+        if "runs" in call.api.tags
+        or call.method in _WHOLE_MODEL_METHODS
+        or (call.method == "__call__" and computes(call))
     ]
 
 

@@ -1,0 +1,104 @@
+"""The model is built outside the strategy's scope, so one GPU takes the global batch.
+
+## What it finds
+
+A program that makes a `tf.distribute` strategy, and trains a Keras model whose weights are made outside
+`strategy.scope()`. With Keras 3, also a model that is built inside and compiled outside.
+
+These are left alone: `fit` outside the scope, a builder that is called inside it, the branch that has no strategy, a
+model that is trained on its own beside a distributed one, and a strategy with a single replica.
+
+## What happens to memory
+
+Only variables that are made in the scope are mirrored. If all of the model is outside, `fit` runs without a word on
+the first GPU, which then needs the memory for the whole global batch while the others stay idle. If only a part is
+outside, Keras raises.
+
+## Example
+
+```python
+import tensorflow as tf
+
+strategy = tf.distribute.MirroredStrategy()
+model = tf.keras.Sequential([tf.keras.Input((8,)), tf.keras.layers.Dense(1)])
+model.compile(optimizer="sgd", loss="mse")
+model.fit(features, labels, batch_size=64 * strategy.num_replicas_in_sync)
+```
+
+## Use instead
+
+```python
+import tensorflow as tf
+
+strategy = tf.distribute.MirroredStrategy()
+with strategy.scope():
+    model = tf.keras.Sequential([tf.keras.Input((8,)), tf.keras.layers.Dense(1)])
+    model.compile(optimizer="sgd", loss="mse")
+model.fit(features, labels, batch_size=64 * strategy.num_replicas_in_sync)
+```
+
+## Fix safety
+
+The fix puts the model, its optimizer, its metrics and `compile` under `with strategy.scope():`. It is unsafe, since
+batch normalisation then sees smaller batches. It is withheld unless they all come from one block, after the strategy.
+"""
+
+from collections.abc import Iterator
+
+from tfmemlint.analysis.events import Call
+from tfmemlint.analysis.keras_models import calls_on
+from tfmemlint.analysis.modes import is_keras_3
+from tfmemlint.analysis.problem import Problem
+from tfmemlint.analysis.replicas import replica_count, strategies
+from tfmemlint.analysis.scoping import is_entered_unseen, is_outside, move_into_scope, trainings, weight_makers
+from tfmemlint.analysis.trace import Trace
+from tfmemlint.findings import Severity
+
+SEVERITY: Severity = "error"
+
+
+def check(trace: Trace) -> Iterator[Problem]:
+    if not strategies(trace) or is_entered_unseen(trace):
+        return
+    trained = trainings(trace)
+    some_are_distributed = any(not is_outside(made) for made, _ in trained)
+    for made, use in trained:
+        strategy = next((s for s in strategies(trace) if s.precedes(use) and not s.excludes(made)), None)
+        if not strategy:
+            continue
+        compiles = [call for call in calls_on(trace, made.result) if call.method == "compile" and call.precedes(use)]
+        parts = [call for call in (*weight_makers(trace, made, use), *compiles[-1:]) if not call.excludes(strategy)]
+        outside = [call for call in parts if is_outside(call)]
+        is_mixed = len(outside) < len(parts) or not is_outside(use)
+        if outside == compiles[-1:] and not is_keras_3(trace, made):
+            continue
+        if not outside or (not is_mixed and (some_are_distributed or not strategy.accompanies(use))):
+            continue
+        yield _problem(trace, strategy, made if made in outside else outside[0], use, parts, is_mixed)
+
+
+def _problem(trace: Trace, strategy: Call, culprit: Call, use: Call, parts: list[Call], is_mixed: bool) -> Problem:
+    replicas = replica_count(trace, strategy)
+    subject = "this model is compiled" if culprit.method == "compile" else "these weights are made"
+    if is_mixed:
+        effect = "so they are not mirrored in the other GPUs' memory, and training raises"
+        effect = (
+            "which raises on Keras 3 before any GPU memory is shared out" if culprit.method == "compile" else effect
+        )
+    else:
+        effect = f"so one GPU{f' of {replicas}' if replicas else ''} needs the memory for the whole global batch"
+    steps = [(step.site, "through this call") for step in culprit.context.stack if step.site.path == use.site.path]
+    scoped = next((call for call in parts if not is_outside(call)), None)
+    return Problem(
+        f"{subject} outside the strategy's scope, {effect}",
+        "build and compile the model, with its optimizer and metrics, in one `with strategy.scope():`",
+        culprit.site,
+        "outside the scope",
+        [
+            (strategy.site, "the strategy"),
+            *steps[-1:],
+            *([(scoped.site, "this is inside")] if scoped else []),
+            (use.site, "trained here"),
+        ],
+        move_into_scope(trace, strategy, parts, use),
+    )

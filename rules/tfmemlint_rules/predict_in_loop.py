@@ -1,0 +1,135 @@
+"""`predict`, `fit` or `evaluate` is called per sample or step in a long loop.
+
+## What it finds
+
+Eager TensorFlow 2 code that calls one of these methods 100 times or more, on one Keras model that was made outside the
+loop, with an input that changes. A count that is unknown is taken to be high.
+
+These are left alone: calls per epoch or per fold, calls on a dataset or on many batches of rows, calls every so many
+steps, and graph mode, where they are cheap.
+
+## What happens to memory
+
+Each call sets up a whole input pipeline. TensorFlow 2.0 to 2.3 and 2.11 are reported to leak host memory on each. On a
+current release it costs time and not memory: many times that of the `*_on_batch` method, for a small model.
+
+## Example
+
+```python
+import numpy as np
+from tensorflow import keras
+
+model = keras.models.load_model("policy.keras")
+for step in range(10000):
+    print(model.predict(np.random.rand(1, 4), verbose=0))
+```
+
+## Use instead
+
+```python
+import numpy as np
+from tensorflow import keras
+
+model = keras.models.load_model("policy.keras")
+for step in range(10000):
+    print(model.predict_on_batch(np.random.rand(1, 4)))
+```
+
+## Fix safety
+
+The fix calls the `*_on_batch` method and drops `verbose`. It is safe for `predict` on an array of at most 32 rows. It is
+unsafe where the number of rows is unknown, as they all go through in one step, and for `fit` and `evaluate`. It is
+withheld where other arguments are given, or the result of `fit` is used.
+"""
+
+from collections.abc import Iterator
+
+import libcst as cst
+
+from tfmemlint.analysis.events import Call, Pass
+from tfmemlint.analysis.flow import ancestry, is_kind, made_by
+from tfmemlint.analysis.modes import is_eager, release
+from tfmemlint.analysis.problem import Problem
+from tfmemlint.analysis.repeats import changes, made_in, repeats, runs_once
+from tfmemlint.analysis.symbols import assumed_int, literal
+from tfmemlint.analysis.trace import Trace
+from tfmemlint.analysis.values import Opaque, Seq, is_none
+from tfmemlint.findings import Fix, Severity
+from tfmemlint.fix import edits
+from tfmemlint.frameworks.arrays import shape_of
+
+SEVERITY: Severity = "warning"
+LONG = 100  # calls
+RARELY = 20  # a call on one pass in so many is for monitoring
+DEFAULT_BATCH = 32
+ON_BATCH = {"predict": "predict_on_batch", "fit": "train_on_batch", "evaluate": "test_on_batch"}
+_WHOLE_RUN = ("validation_data", "validation_split", "initial_epoch", "steps_per_epoch", "steps")
+
+
+def check(trace: Trace) -> Iterator[Problem]:
+    calls = [call for call in trace.calls(*(f"model.{name}" for name in ON_BATCH)) if call.context.passes]
+    if not calls or release(trace) < (2,):
+        return
+
+    def feeds_anew(call: Call, current: Pass) -> bool:
+        return changes(trace, call.argument("x") or Opaque(), current)
+
+    steps = [call for call in calls if is_eager(trace, call) and not runs_once(call) and _is_one_step(call)]
+    leaks = release(trace)[:2] <= (2, 3) or release(trace)[:2] == (2, 11)
+    cost = "leaks host memory on this release" if leaks else "costs time, and on older releases leaks host memory"
+    for repeat in repeats(steps, feeds_anew, lambda call, each: made_in(call.receiver, each.loop), LONG):
+        call = repeat.call
+        if repeat.period < RARELY:
+            yield Problem(
+                f"`{call.method}` sets up an input pipeline {repeat.often}, which {cost}",
+                f"call `{ON_BATCH[call.method]}` for one batch, or gather the rows and call `{call.method}` once",
+                call.site,
+                "meant for a whole data set",
+                repeat.labels,
+                _on_batch(trace, call),
+                [loop.count for loop in repeat.loops if loop.count and repeat.exact],
+            )
+
+
+def _rows(call: Call) -> int | None:
+    given = call.argument("x")
+    given = given.items.values[0] if isinstance(given, Seq) and given.items.values else given
+    shape = shape_of(given) if isinstance(given, Opaque) else None
+    return assumed_int(shape[0], {each.loop.index: 1 for each in call.context.passes}) if shape else None
+
+
+def _is_one_step(call: Call) -> bool:
+    """Nothing shows it to be a run over many batches, which is what the method is for."""
+    given, epochs, batch = (call.argument(name) for name in ("x", "epochs", "batch_size"))
+    if not given or call.spread or any(not is_none(call.argument(name)) for name in _WHOLE_RUN):
+        return False
+    if is_kind(given, "dataset") or (epochs and assumed_int(epochs) != 1):
+        return False
+    if (rows := _rows(call)) is not None:
+        return rows <= 4 * (assumed_int(batch) or DEFAULT_BATCH)
+    makers = (made_by(part) for part in ancestry(given, stop=lambda part: bool(made_by(part))))
+    reshuffled = any(made and made.name.endswith(("permutation", "shuffle")) for made in makers)
+    return not reshuffled and (is_none(batch) or (call.method == "predict" and literal(batch) == 1))
+
+
+def _on_batch(trace: Trace, call: Call) -> Fix | None:
+    node, parent, rows = call.site.node, call.site.parent, _rows(call)
+    if not isinstance(node, cst.Call) or not isinstance(node.func, cst.Attribute) or release(trace) < (2, 2):
+        return None
+    data = ("x",) if call.method == "predict" else ("x", "y")
+    dropped = [
+        argument.keyword.value for argument in node.args if argument.keyword and argument.keyword.value not in data
+    ]
+    if len(call.args) > len(data) or any(a.star for a in node.args) or not {"verbose", "epochs"}.issuperset(dropped):
+        return None
+    is_array = is_kind(call.argument("x"), "array", "tensor") or rows is not None
+    uses_history = call.method == "fit" and not (parent and isinstance(parent.node, cst.Expr))
+    if (rows or 0) > DEFAULT_BATCH or uses_history or (isinstance(call.argument("x"), Seq) and not is_array):
+        return None
+    removals = [edits.remove_argument(call.site, name) for name in dropped]
+    if None in removals:
+        return None
+    risk = "" if rows else "all of the rows then go through in one step"
+    risk = risk if call.method == "predict" else "callbacks and metrics are then handled differently"
+    rename = edits.replace(call.site.at(node.func.attr), ON_BATCH[call.method])
+    return Fix(f"Call `{ON_BATCH[call.method]}`", "unsafe" if risk else "safe", (rename, *filter(None, removals)), risk)
