@@ -5,7 +5,7 @@ import inspect
 import pkgutil
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import TYPE_CHECKING
 
 import tfmemlint_rules
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from tfmemlint.analysis.problem import Problem
     from tfmemlint.analysis.trace import Trace
     from tfmemlint.settings import Settings
+    from tfmemlint.settings.declared import DeclaredRule
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,12 @@ def _builtin(name: str) -> Rule:
     return Rule(name, module.SEVERITY, inspect.getdoc(module) or "", module.check, getattr(module, "SUPERSEDES", ()))
 
 
+def _declared(rule: "DeclaredRule") -> Rule:
+    from tfmemlint.analysis.house_rules import check
+
+    return Rule(rule.name, rule.severity, rule.documentation, partial(check, rule))
+
+
 def load_rules(settings: "Settings") -> dict[str, Rule]:
     """Every rule by name, selected or not."""
-    return {name: _builtin(name) for name in builtin_names()}
+    return {name: _builtin(name) for name in builtin_names()} | {rule.name: _declared(rule) for rule in settings.rule}

@@ -1,6 +1,7 @@
 """Reads a settings file, lays the command line over it, and words each mistake as one line."""
 
 import os
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, get_args
 
@@ -8,7 +9,8 @@ from pydantic import ValidationError
 
 from tfmemlint.errors import UsageError
 from tfmemlint.paths import shown
-from tfmemlint.settings.model import ALL_RULES, Settings, Table
+from tfmemlint.settings.model import ALL_RULES, Settings
+from tfmemlint.settings.table import Table
 
 OWN_FILE = "tfmemlint.toml"
 PYPROJECT = "pyproject.toml"
@@ -19,6 +21,7 @@ Location = Sequence[str | int]
 _EXPECTED = {
     "tuple_type": "a list",
     "string_type": "a string, in quotes",
+    "bool_type": "true or false",
     "int_type": "a whole number",
     "dict_type": "a table",
     "model_type": "a table",
@@ -96,6 +99,9 @@ def _validate(table: Mapping[str, Any], place: Callable[[str], str]) -> Settings
         # A misspelt key also shows as a missing one, and the spelling is the better clue.
         mistake = min(error.errors(), key=lambda mistake: mistake["type"] != "extra_forbidden")
         raise UsageError(f"{place(_key(table, mistake['loc']))}: {_reason(mistake)}") from error
+    for name, count in Counter(rule.name for rule in settings.rule).items():
+        if count > 1:
+            raise UsageError(f"{place(f'rule[{name}].name')}: is declared {count} times")
     for key, name in _named_rules(settings):
         if name not in (*settings.rule_names, ALL_RULES):
             raise UsageError(f"{place(key)}: {unknown_name('rule', name, settings.rule_names)}")
@@ -113,6 +119,8 @@ def _key(table: Any, location: Location) -> str:
     """A dotted key, in which a table of an array goes by its `name` if it has one."""
     key = ""
     for step in location:
+        if step == "[key]":  # pydantic's mark for a mistake in the key itself
+            continue
         if isinstance(step, str):
             key += f".{step}"
             table = table.get(step) if isinstance(table, Mapping) else None

@@ -3,23 +3,18 @@
 import re
 from typing import TYPE_CHECKING, Annotated
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import Field, field_validator
 
 from tfmemlint.findings import SYNTAX_ERROR, Severity
 from tfmemlint.memory.hardware import card_bytes, parse_size
 from tfmemlint.rulebook import builtin_names
+from tfmemlint.settings.declared import DeclaredApi, DeclaredRule
+from tfmemlint.settings.table import Table
 
 if TYPE_CHECKING:
     from tfmemlint.frameworks.api import Api
 
 ALL_RULES = "ALL"
-
-
-class Table(BaseModel):
-    # Building the validator is deferred, since a project without settings never needs it.
-    model_config = ConfigDict(
-        extra="forbid", frozen=True, defer_build=True, alias_generator=lambda name: name.replace("_", "-")
-    )
 
 
 class Settings(Table):
@@ -39,6 +34,8 @@ class Settings(Table):
     gpu_memory: str | None = Field(default=None, description='The memory of one GPU, such as "16GiB".')
     gpu: str | None = Field(default=None, description='The name of the GPU, such as "T4", in place of gpu-memory.')
     tensorflow: str | None = Field(default=None, description='The TensorFlow release in use, such as "1.15" or "2".')
+    rule: tuple[DeclaredRule, ...] = Field(default=(), description="The project's own rules.")
+    api: tuple[DeclaredApi, ...] = Field(default=(), description="What the project's own wrappers do.")
 
     @field_validator("gpu_memory")
     @classmethod
@@ -75,17 +72,30 @@ class Settings(Table):
     @property
     def rule_names(self) -> tuple[str, ...]:
         """Every name that may be selected, ignored or suppressed."""
-        return *builtin_names(), SYNTAX_ERROR
+        return *builtin_names(), *(rule.name for rule in self.rule), SYNTAX_ERROR
+
+    @property
+    def api_calls(self) -> tuple[str, ...]:
+        """The dotted names that declared rows describe."""
+        return tuple(name for api in self.api for name in api.call)
+
+    @property
+    def declared_calls(self) -> tuple[str, ...]:
+        """Those, and the ones that declared rules match."""
+        return *self.api_calls, *(name for rule in self.rule for name in rule.call)
 
     @property
     def declared_words(self) -> tuple[str, ...]:
         """The last parts of the names of declared calls: code that holds none of them can't make such a call."""
-        return ()
+        return tuple(dict.fromkeys(name.rpartition(".")[2] for name in self.declared_calls))
 
     @property
     def declared_apis(self) -> tuple["Api", ...]:
         """Rows to add to the framework table."""
-        return ()
+        from tfmemlint.frameworks.api import Api
+        from tfmemlint.frameworks.table import canonical
+
+        return tuple(Api.model_validate({"names": [*map(canonical, api.call)], **api.row}) for api in self.api)
 
     def selects(self, rule: str) -> bool:
         """Whether a rule is on, before `per-file-ignores`. Only its own name turns `syntax-error` off."""
