@@ -186,17 +186,16 @@ async def in_script(edits):
 
 
 async def in_package(path):
-    samples, refreshes = [], []
+    samples = []
     async with editing(path, path.read_text()) as session:
-        row(f"opening `{path.name}`", [await session.timed(session.open(), session.processes)])
+        opening = asyncio.gather(session.open(), session.refresh())
+        row(f"opening `{path.name}`, with all its importers", [await session.timed(opening, session.processes)])
         for _ in range(PACKAGE_EDITS):
             samples.append(await session.timed_edit())
             await asyncio.sleep(PAUSE_SECONDS)
         tail = row("an edit in it, while the last one's importers refresh", samples)
-        for _ in range(3):
-            await session.edit()
-            refreshes.append(await session.timed(session.refresh(), [session.full_worker]))
-        row("the refresh of its importers", refreshes)
+        await session.edit()
+        row("the refresh of its importers", [await session.timed(session.refresh(), [session.full_worker])])
     return tail
 
 

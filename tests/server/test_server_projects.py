@@ -131,12 +131,13 @@ def is_running(process):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="finds the workers in /proc")
-async def test_edits_are_answered_while_the_full_check_hangs_and_after_the_workers_die(root):
+async def test_edits_and_saves_go_on_while_the_full_check_hangs_and_after_the_workers_die(root):
     async with running() as editor:
         quick, full = workers(editor)
         os.kill(full, signal.SIGSTOP)
         uri = editor.open(root / "train.py", FAULTY)
         await editor.shows(uri, RULE)
+        assert await editor.actions(uri, "source.fixAll", trigger=types.CodeActionTriggerKind.Automatic) == []
         editor.change(uri, MENDED)
         await editor.shows(uri)
 

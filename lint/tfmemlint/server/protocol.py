@@ -1,5 +1,6 @@
 """The protocol's messages, and what each sets going."""
 
+import asyncio
 import os
 import sys
 from collections.abc import Sequence
@@ -16,6 +17,8 @@ from tfmemlint.server.documents import Documents, path_of
 from tfmemlint.server.publisher import Publisher
 from tfmemlint.server.worker import Outdated, Worker, stop_workers
 from tfmemlint.source.kinds import KINDS
+
+PATIENCE_SECONDS = 2  # for actions that nobody asked for: saving must not wait for hundreds of importers
 
 _WATCHED = "**/*.{" + ",".join(ending[1:] for ending in (*KINDS, ".ini", ".cfg")) + "}"
 _PYTHON_CELLS = types.NotebookDocumentFilterWithNotebook("*", [types.NotebookCellLanguage("python")])
@@ -156,14 +159,15 @@ async def code_actions(ls: Server, params: types.CodeActionParams) -> list[types
     is_clean = ls.publisher.is_settled and not any(touches(d["range"], lines) for d in ls.publisher.shown.get(uri, ()))
     # On saving a notebook, each cell is asked at once, and the edits must be made only once.
     is_first = next(iter(snapshot.buffers[path].values())).uri == uri
-    is_repeat = params.context.trigger_kind == types.CodeActionTriggerKind.Automatic and not is_first
+    is_automatic = params.context.trigger_kind == types.CodeActionTriggerKind.Automatic
     actions = []
     try:
-        if _is_wanted(QUICK_FIX, only) and not is_clean:
-            actions += await ls.full.run(quick_fixes, snapshot, path, uri, lines)
-        if _is_wanted(FIX_ALL, only) and (actions or (only and not is_repeat)):
-            actions += await ls.full.run(fix_all, snapshot, path)
-    except (Outdated, UsageError, SourceError):  # the publisher tells of wrong settings
+        async with asyncio.timeout(PATIENCE_SECONDS if is_automatic else None):
+            if _is_wanted(QUICK_FIX, only) and not is_clean:
+                actions += await ls.full.run(quick_fixes, snapshot, path, uri, lines)
+            if _is_wanted(FIX_ALL, only) and (actions or (only and (is_first or not is_automatic))):
+                actions += await ls.full.run(fix_all, snapshot, path)
+    except (Outdated, TimeoutError, UsageError, SourceError):  # the publisher tells of wrong settings
         return []
     return [_converter.structure(action, types.CodeAction) for action in actions]
 
