@@ -51,12 +51,12 @@ async def test_a_finding_in_a_closed_file_lasts_while_its_cause_is_open(editor, 
     await editor.shows(library)
 
 
-@pytest.mark.parametrize("script_is_open", [True, False])
 @pytest.mark.parametrize(
-    ("name", "text", "condition"),
+    ("name", "text", "condition", "script_is_open"),
     [
-        ("train.sh", "python train.py {}\n", 'sys.argv[1] == "yes"'),
-        ("options.yaml", "late: '{}'\n", 'yaml.safe_load(open("options.yaml"))["late"] == "yes"'),
+        ("train.sh", "python train.py {}\n", 'sys.argv[1] == "yes"', True),
+        ("train.sh", "python train.py {}\n", 'sys.argv[1] == "yes"', False),
+        ("options.yaml", "late: '{}'\n", 'yaml.safe_load(open("options.yaml"))["late"] == "yes"', True),
     ],
 )
 async def test_editing_a_launcher_or_config_file_brings_up_findings(
@@ -70,6 +70,16 @@ async def test_editing_a_launcher_or_config_file_brings_up_findings(
     await editor.shows(train, RULE)
     editor.change(uri, text.format("no"))
     await editor.shows(train)
+
+
+async def test_a_value_in_a_config_file_reaches_a_closed_script(editor, root):
+    cap = 'config.gpu_options.per_process_gpu_memory_fraction = yaml.safe_load(open("options.yaml"))["share"]\n'
+    write(root, {"options.yaml": "share: 0.3\n", "train.py": f"import yaml\n{HEAD}{SESSION}{cap}"})
+    train, options = (root / "train.py").as_uri(), editor.open(root / "options.yaml")
+    assert "30%" in (await editor.shows(train, RULE))[0].message
+    editor.published.clear()
+    editor.change(options, "share: 0.45\n")
+    assert "45%" in (await editor.shows(train, RULE))[0].message
 
 
 async def test_wrong_settings_are_told_once_spare_other_roots_and_are_read_again(editor, tmp_path):
