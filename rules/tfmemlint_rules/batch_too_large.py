@@ -96,4 +96,8 @@ def _lower_the_batch(trace: Trace, overrun: Overrun) -> Fix | None:
         edit = scaled(trace, batch.value, batch.rows, start)
     else:  # the number is the length of the data, which one step takes whole
         return None
-    return edit and Fix(f"Use a batch of {start}", "unsafe", (edit,), "a smaller batch changes how the model trains")
+    return (
+        Fix(f"Use a batch of {start}", "unsafe", (edit,), "a smaller batch changes how the model trains")
+        if edit
+        else None
+    )

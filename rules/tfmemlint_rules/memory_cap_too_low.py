@@ -111,4 +111,4 @@ def _too_low(trace: Trace, overrun: Overrun) -> Iterator[Problem]:
 def _set(trace: Trace, value: Value, new: float, risk: str) -> Fix | None:
     numbers = written_numbers(value)
     edit = rewritten(trace, numbers[0], new) if new and [each.value for each in numbers] == [assumed(value)] else None
-    return edit and Fix(f"Set the cap to {new}", "unsafe", (edit,), risk)
+    return Fix(f"Set the cap to {new}", "unsafe", (edit,), risk) if edit else None

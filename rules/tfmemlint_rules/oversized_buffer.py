@@ -74,9 +74,11 @@ def check(trace: Trace) -> Iterator[Problem]:
             advice = f"shuffle before decoding and batching, or {advice}"
         written = call.argument_site(buffer.parameter)
         edit = written and edits.replace(written, str(fewer))
-        shrink = edit and Fix(f"Hold {fewer} elements", "unsafe", (edit,), "the data may come in another order")
+        shrink = (
+            Fix(f"Hold {fewer} elements", "unsafe", (edit,), "the data may come in another order") if edit else None
+        )
         yield Problem(
-            f"`{call.method or call.name}` holds {buffer.count:,} elements of {format_size(buffer.element)}: "
+            f"`{call.method or call.name}` holds {buffer.length:,} elements of {format_size(buffer.element)}: "
             f"{format_size(buffer.size)} of host memory",
             advice,
             _link(call) or call.site,

@@ -17,7 +17,8 @@ _BUILD = "With --build"
 
 def command(
     arguments: Annotated[
-        list[str] | None, typer.Argument(metavar="[-- FLAGS...]", help="The program's own flags.")
+        list[str] | None,
+        typer.Argument(metavar="[SCRIPT] [-- FLAGS...]", help="The training script, and its own flags."),
     ] = None,
     build: Annotated[
         str | None,
@@ -43,17 +44,27 @@ def command(
     ] = 300,
 ) -> None:
     """Show how much GPU memory training needs, and which batch sizes fit."""
-    from tfmemlint.settings.roots import Roots
-
-    roots = Roots(options.overrides(gpu_memory=gpu_memory, gpu=gpu, gpus=gpus), config)
+    overrides = options.overrides(gpu_memory=gpu_memory, gpu=gpu, gpus=gpus)
     if build is None:
-        raise UsageError("name the function that builds the model: --build module:function")
+        if not arguments:
+            raise UsageError("name the training script, or the function that builds the model: --build module:function")
+        if python or input_shape:
+            raise UsageError("--python and --input-shape go with --build")
+
+        from tfmemlint.memory.static import summary
+        from tfmemlint.request import Request
+        from tfmemlint.runner.single import trace_command
+
+        trace = trace_command(Request(arguments[:1], overrides, config), arguments[1:])
+        _show(*summary.estimate_of(trace, batch_size), output_format)
+        return
 
     from tfmemlint.memory.traced.launch import BuildError, Target, trace_step
     from tfmemlint.memory.traced.walk import estimate_of
+    from tfmemlint.settings.roots import Roots
 
     target = Target.parse(build)
-    budget = roots.of(target.folder).settings.gpu_bytes
+    budget = Roots(overrides, config).of(target.folder).settings.gpu_bytes
     try:
         step = trace_step(
             target,

@@ -49,7 +49,7 @@ class Overrun:
     @property
     def labels(self) -> list[tuple[Place, str]]:
         rows = self.step.estimate.batch or 1
-        heaviest = sorted(self.step.parts, key=lambda part: -_weight(part, rows))[:PARTS_SHOWN]
+        heaviest = sorted(self.step.by_site, key=lambda part: -_weight(part, rows))[:PARTS_SHOWN]
         return [(part.call.site, _label(part, rows)) for part in heaviest if _weight(part, rows)]
 
 

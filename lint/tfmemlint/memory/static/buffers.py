@@ -15,13 +15,13 @@ _CAPACITY = {"tf.train.batch": 3, "tf.train.shuffle_batch": 2}
 class Buffer(NamedTuple):
     call: Call
     parameter: str  # that sets its length
-    count: int
+    length: int
     element: int  # bytes
     grew_in_map: bool = False  # its elements were small, or of unknown size, one stage earlier
 
     @property
     def size(self) -> int:
-        return self.count * self.element
+        return self.length * self.element
 
 
 def buffers(trace: Trace) -> Iterator[Buffer]:

@@ -7,7 +7,7 @@ from tfmemlint.analysis.flow import is_kind, made_by
 from tfmemlint.analysis.gpus import environment_stores
 from tfmemlint.analysis.symbols import assumed
 from tfmemlint.analysis.trace import Trace, per_trace
-from tfmemlint.analysis.values import Opaque, Value, is_none, options
+from tfmemlint.analysis.values import Opaque, Unknown, Value, options
 
 _SET_TYPE = ("keras.mixed_precision.set_global_policy", "keras.mixed_precision.set_policy", "keras.backend.set_floatx")
 _SET_TYPE_TOO = ("keras.config.set_dtype_policy", "keras.config.set_floatx")
@@ -81,6 +81,6 @@ def _owner(part: Value | None) -> Value | None:
         made = made_by(part)
         if is_kind(part, "model", "layer") and not (made and made.method == "get_layer"):
             return part
-        sources = getattr(part, "sources", ())
+        sources = part.sources if isinstance(part, Unknown) else ()
         part = part.parent or (made and made.receiver) or (sources[0] if len(sources) == 1 else None)
-    return None if is_none(part) or not is_kind(part, "model", "layer") else part
+    return None

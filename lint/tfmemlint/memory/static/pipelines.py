@@ -19,6 +19,7 @@ _UNCHANGED = ("shuffle", "cache", "prefetch", "with_options", "as_numpy_iterator
 _ITERATORS = ("make_one_shot_iterator", "make_initializable_iterator")
 _FEWER = ("filter", "skip", "shard")
 _METHODS = (*_UNCHANGED, *_FEWER, "batch", "padded_batch", "map", "repeat", "take", "flow", "flow_from_directory")
+_INPUT_FN = "tf.estimator.inputs.numpy_input_fn"
 _CHANNELS = {"grayscale": 1, "rgb": 3, "rgba": 4}
 
 
@@ -37,7 +38,8 @@ class Pipeline:
 def is_pipeline(value: Value | None) -> bool:
     """Also what a library that we don't know returned, if it is used as a dataset is."""
     made = made_by(value)
-    return is_kind(value, "dataset", "iterator") or bool(made and not made.name and made.method in _METHODS)
+    used_as_one = made and (made.name == _INPUT_FN or (not made.name and made.method in _METHODS))
+    return is_kind(value, "dataset", "iterator") or bool(used_as_one)
 
 
 def pipeline(graph: "Graph", value: Value | None) -> Pipeline:
@@ -115,9 +117,14 @@ def _source(graph: "Graph", call: Call) -> Pipeline | None:
         return Pipeline(_specified(graph, call.keywords.get("output_signature")))
     if name in ("image_dataset_from_directory", "flow_from_directory", "flow_from_dataframe"):
         return _images(graph, call)
-    if name == "flow" and not call.spread:
+    if (name == "flow" or call.name == _INPUT_FN) and not call.spread:
         arrays = [graph.data(call.argument("x", 0)), Tensor()]
-        return batched(graph, sliced(arrays), call.argument("batch_size", 2) or Const(DEFAULT_BATCH), call)
+        return batched(
+            graph,
+            sliced(arrays),
+            call.argument("batch_size", 2) or Const(DEFAULT_BATCH if name == "flow" else 128),
+            call,
+        )
     return None
 
 

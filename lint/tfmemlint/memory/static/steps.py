@@ -51,6 +51,13 @@ def steps(trace: Trace) -> list[Step]:
     return found
 
 
+def planned_steps(trace: Trace) -> list[Step]:
+    """What a program would train, where it is only seen to compile a model or to make a training op."""
+    calls = [(call, _keras) for call in trace.calls("model.compile")]
+    calls += [(call, _fetched) for call in trace.tagged("updates") if not call.name.startswith("model.")]
+    return [step for call, finder in calls if call.by_default and (step := _on_one_gpu(trace, call, finder))]
+
+
 def built_weights(trace: Trace) -> list[Weights]:
     """Those on a GPU, whether or not a step is seen to use them."""
     if not has_weights(trace):
@@ -108,7 +115,7 @@ def _keras(trace: Trace, call: Call, replicas: int | None) -> Step | None:
     own_step = isinstance(model, Instance) and any(
         isinstance(cls, Class) and "train_step" in cls.scope.cells for cls in model.cls.order
     )
-    trains = "updates" in call.api.tags and not own_step
+    trains = ("updates" in call.api.tags or call.method == "compile") and not own_step
     graph = _graph(trace, call, replicas, None if trains else set())
     inputs = pipelines.each(_first_part(pipelines.shared_out(_batches(graph, call), replicas)), _as_floats)
     if model and (results := call.keywords.get("*results")):

@@ -33,6 +33,22 @@ class Step:
     def need(self) -> int:
         return self.estimate.lower_bound(self.estimate.batch or 1)
 
+    @property
+    def by_site(self) -> list[Part]:
+        """The parts, with those that one call in a loop or a helper makes added up."""
+        groups: dict[object, list[Part]] = defaultdict(list)
+        for part in self.parts:
+            groups[part.call.site.node].append(part)
+        return [_summed(group) for group in groups.values()]
+
+
+def _summed(parts: list[Part]) -> Part:
+    layers = [part.layer for part in parts]
+    name = layers[0].name if len(parts) == 1 else f"{len(parts)} x {layers[0].name.partition(' ')[0]}"
+    shape = layers[0].shape if len({layer.shape for layer in layers}) == 1 else None
+    weights, activations = sum(layer.weights for layer in layers), sum(layer.activations for layer in layers)
+    return parts[0]._replace(layer=Layer(name, weights, activations, shape))
+
 
 def tally(graph: Graph, call: Call, outputs: Sequence[Tensor], losses: Sequence[Tensor], slots: int) -> Step | None:
     tensors = [tensor for tensor in in_order(*outputs) if tensor.place.times]

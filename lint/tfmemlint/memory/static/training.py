@@ -36,7 +36,11 @@ def _slots_of_object(optimizer: Value) -> int:
 
 
 def compiled_slots(trace: Trace, call: Call) -> int:
-    compiles = [each for each in trace.calls("model.compile") if each.receiver is call.receiver and each.precedes(call)]
+    compiles = [
+        each
+        for each in trace.calls("model.compile")
+        if each.receiver is call.receiver and (each is call or each.precedes(call))
+    ]
     sure = max((at for at, each in enumerate(compiles) if each.accompanies(call)), default=0)
     return min((slots_of(each.argument("optimizer")) for each in compiles[sure:] if each.by_default), default=0)
 

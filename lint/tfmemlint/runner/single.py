@@ -1,0 +1,36 @@
+"""Traces one script, as a given command line would start it."""
+
+import os
+import sys
+from collections.abc import Sequence
+
+from tfmemlint.analysis.project import Project
+from tfmemlint.analysis.roots import trace_script
+from tfmemlint.analysis.trace import Trace
+from tfmemlint.errors import UsageError
+from tfmemlint.findings import Position, Span
+from tfmemlint.request import Request
+from tfmemlint.runner.plan import Plan
+from tfmemlint.runner.work import RECURSION_LIMIT
+from tfmemlint.source.discovery import named_files
+from tfmemlint.source.files import Files
+from tfmemlint.source.kinds import kind_of
+from tfmemlint.source.launch import Launch, Word
+
+
+def trace_command(request: Request, arguments: Sequence[str]) -> Trace:
+    """The request names the script alone."""
+    (named,) = request.paths
+    script, selections = os.path.abspath(named), named_files(request)
+    if not os.path.isfile(script) or kind_of(script) not in ("python", "notebook", None):
+        raise UsageError(f"{named}: name the Python script or notebook that trains the model")
+    sys.setrecursionlimit(max(RECURSION_LIMIT, sys.getrecursionlimit()))
+    files = Files()
+    project = Project(Plan(selections[0], request, files).index, selections[0].root.settings, files)
+    span = Span(script, None, Position(1, 1), Position(1, 1))
+    trace = trace_script(
+        project, script, Launch(script, span, os.getcwd(), tuple(Word(word, span) for word in arguments))
+    )
+    if not trace:
+        raise UsageError(str(project.errors[0]))
+    return trace
