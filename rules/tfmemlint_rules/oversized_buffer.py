@@ -39,8 +39,8 @@ dataset = tf.data.Dataset.list_files("tiles/*.jpg").shuffle(100_000).map(load).b
 ## Fix safety
 
 Where `shuffle` directly follows `map`, the fix swaps them, which shuffles as thoroughly. Otherwise it shrinks the
-buffer to about 4 GiB, which shuffles less. Both are unsafe, since they change the order of the data. A cache gets no
-fix.
+buffer to about 4 GiB, which shuffles less. Both are unsafe, since they change the order of the data. A cache or a
+queue gets no fix.
 """
 
 from collections.abc import Iterator
@@ -72,7 +72,8 @@ def check(trace: Trace) -> Iterator[Problem]:
             advice = 'cache to a file, as in `cache("/tmp/data")`, or cache before decoding'
         elif call.method == "shuffle":
             advice = f"shuffle before decoding and batching, or {advice}"
-        written = call.argument_site(buffer.parameter)
+        # A queue's capacity goes with its `min_after_dequeue`.
+        written = call.argument_site(buffer.parameter) if call.method else None
         edit = written and edits.replace(written, str(fewer))
         shrink = (
             Fix(f"Hold {fewer} elements", "unsafe", (edit,), "the data may come in another order") if edit else None
