@@ -37,9 +37,9 @@ for step in range(10000):
 
 ## Fix safety
 
-The fix calls the `*_on_batch` method and drops `verbose`. It is safe for `predict` on an array of at most 32 rows. It is
-unsafe where the number of rows is unknown, as they all go through in one step, and for `fit` and `evaluate`. It is
-withheld where other arguments are given, or the result of `fit` is used.
+The fix calls the `*_on_batch` method and drops `verbose`. It is safe for `predict` on an array of at most 32 rows.
+It is unsafe where the number of rows is unknown, as they all go through in one step, and for `fit` and `evaluate`.
+It is withheld where other arguments are given, or the result of `fit` is used.
 """
 
 from collections.abc import Iterator

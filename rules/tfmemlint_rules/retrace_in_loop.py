@@ -113,9 +113,9 @@ def _by_argument(trace: Trace, repeat: Repeat) -> Iterator[Problem]:
     if cause := changing_argument(trace, repeat, relaxed):
         site = call.argument_site(str(cause.parameter), cause.parameter if isinstance(cause.parameter, int) else None)
         code = site.text if site and "\n" not in site.text else "..."
-        reason, advice = _WORDS[cause.kind]
+        (reason, advice), named = _WORDS[cause.kind], "an argument" if code == "..." else f"`{code}`"
         yield Problem(
-            f"this function is traced again for {reason.format(f'`{code}`' if code != '...' else 'an argument')}, {_EFFECT}",
+            f"this function is traced again for {reason.format(named)}, {_EFFECT}",
             advice.format(code),
             call.site,
             "a new trace on each pass",

@@ -15,6 +15,7 @@ from tfmemlint.analysis.values import Carried, Const, Seq, Value, options
 
 FEW = 5  # repeats that no rule minds
 _TIME = attrgetter("time")
+_MUTATES = ("append", "appendleft", "extend", "insert", "add", "put")
 _RESHAPES = ("reshape", "astype", "copy", "flatten", "ravel", "transpose", "squeeze", "numpy", "to_numpy", "toarray")
 
 
@@ -119,6 +120,7 @@ def changes(trace: Trace, value: Value, current: Pass) -> bool:
     """It is another value on each pass: by the loop's item, by the pass before, by chance or by being written to."""
     loop = current.loop
     written = {store.target for store in trace.stores if loop.start <= store.time < loop.end}
+    written |= {call.receiver for call in within(trace.all_calls, loop) if call.receiver and call.method in _MUTATES}
     for part in ancestry(value, stop=lambda part: _is_older(part, loop)):
         made = made_by(part)
         if part in written or (made and made.pass_of(loop) and (made.time < current.start or _draws(made))):
