@@ -107,6 +107,10 @@ def _is_one_step(call: Call) -> bool:
         return False
     if (rows := _rows(call)) is not None:
         return rows <= 4 * (assumed_int(batch) or DEFAULT_BATCH)
+    stacked = made_by(given)
+    rows_of = stacked.args[0] if stacked and stacked.name.startswith("np.") and stacked.args else None
+    if isinstance(rows_of, Seq) and rows_of.items.open and not rows_of.items.loop:  # gathered over many steps
+        return False
     makers = (made_by(part) for part in ancestry(given, stop=lambda part: bool(made_by(part))))
     reshuffled = any(made and made.name.endswith(("permutation", "shuffle")) for made in makers)
     return not reshuffled and (is_none(batch) or (call.method == "predict" and literal(batch) == 1))

@@ -8,11 +8,12 @@ from tfmemlint.analysis.flow import ancestry, is_kind, made_by
 from tfmemlint.analysis.modes import is_eager
 from tfmemlint.analysis.repeats import Repeat, follows_item, made_in, repeats, runs_once, within
 from tfmemlint.analysis.trace import Trace, per_trace
-from tfmemlint.analysis.values import Dict, Obj, Seq, Stream, Unknown, Value, options
+from tfmemlint.analysis.values import Choice, Dict, Obj, Seq, Stream, Unknown, Value, options
 
 RESETS = ("tf.reset_default_graph", "keras.backend.clear_session")
 _ASSIGNS = ("assign", "assign_add", "assign_sub")
 _LOOKS_UP = ("tf.get_variable", "slim.variable", "slim.model_variable")  # with reuse, these add nothing
+_ONE_OR_SEVERAL = ("rnn", "py_func", "unstack", "parse_", "decode_csv", "__call__", "svd")
 _LISTS_THE_GRAPH = ("_variables", "get_collection", "get_operations", "get_variables_to_restore")
 
 
@@ -28,14 +29,21 @@ def growing_ops(trace: Trace) -> Iterator[Repeat]:
         if (("op" in call.api.tags and call.name not in _LOOKS_UP) or (call in fetched and assigned(call)))
         and (not is_eager(trace, call) or (call in fetched and not trace.tagged("eager-only")))
         and not runs_once(call)
+        and not _may_index_a_list(call)
     ]
 
     @cache
     def trains(loop: Loop) -> bool:
-        builds = within(trace.making("model"), loop) or _stacks(trace, loop) or _loads(loop, ops)
+        builds = within(trace.making("model"), loop) or _stacks(trace, loop, runs) or _loads(loop, ops)
         return bool(within(runs, loop)) and not builds and not _walks_the_graph(loop)
 
     yield from repeats(ops, lambda _, each: trains(each.loop), lambda op, each: starts_a_graph(trace, op, each))
+
+
+def _may_index_a_list(call: Call) -> bool:
+    """Some ops give one tensor or several, by what they are given."""
+    made = made_by(call.receiver) if call.method.startswith("__") and call.method != "__call__" else None
+    return bool(made and (made.api.calls or any(word in made.name for word in _ONE_OR_SEVERAL)))
 
 
 def is_run(call: Call) -> bool:
@@ -92,14 +100,21 @@ def _is_library(scope: Unknown) -> bool:
     return bool(scope.event and scope.event.name and not scope.event.is_unseen)
 
 
-def _stacks(trace: Trace, loop: Loop) -> bool:
-    """A later pass puts new weights on top of an earlier pass's output."""
-    later = loop.passes[-1]
-    makers = within(trace.tagged("weights", "scoped-weights"), later)
-    if not makers and not within(trace.making("layer"), later):
-        return False
-    inputs = (value for op in within(trace.tagged("op"), later) for value in op.inputs if is_kind(value, "tensor"))
-    return any((made := made_by(value)) and loop.start <= made.time < later.start for value in inputs)
+def _stacks(trace: Trace, loop: Loop, runs: list[Call]) -> bool:
+    """Its passes build one thing together: layer upon layer, or a sum or list that is only used after the loop."""
+    later, ops = loop.passes[-1], trace.tagged("op")
+
+    def takes_an_earlier(op: Call) -> bool:
+        makers = map(made_by, ancestry(*op.inputs, stop=lambda part: not isinstance(part, Seq | Choice)))
+        return any(made and "op" in made.api.tags and loop.start <= made.time < later.start for made in makers)
+
+    chained = {op.result for op in within(ops, later) if takes_an_earlier(op)}
+    if chained and within(trace.tagged("weights", "scoped-weights"), later):
+        return True
+    if chained and chained.isdisjoint(ancestry(*(part for run in within(runs, later) for part in run.inputs))):
+        return True
+    gathers = any(loop.start <= time <= loop.end and is_kind(value, "tensor") for time, _, value in trace.kept)
+    return gathers and any(takes_an_earlier(op) for op in ops if op.time >= loop.end)
 
 
 def _loads(loop: Loop, ops: list[Call]) -> bool:

@@ -3,7 +3,7 @@
 import libcst as cst
 
 from tfmemlint.analysis.events import Call, Loop
-from tfmemlint.analysis.flow import ancestry, is_kind, made_by
+from tfmemlint.analysis.flow import ancestry, ingredients, is_kind, made_by
 from tfmemlint.analysis.growth import assigned
 from tfmemlint.analysis.hoisting import Hoist
 from tfmemlint.analysis.repeats import within
@@ -71,7 +71,9 @@ def _is_ready(trace: Trace, op: Call, loop: Loop) -> bool:
             return "op" in made.api.tags and made.pass_of(loop) is op.pass_of(loop)
         if isinstance(value, Seq):
             return bool(value.site and value.site.within(op.site)) and all(map(is_fixed, value.items.values))
-        return isinstance(value, Const | Expr | Flag | External) or is_kind(value, *_GRAPH_OBJECTS)
+        if isinstance(value, Const | Expr):
+            return not any(isinstance(part, Index | Carried) for part in ingredients(value))
+        return isinstance(value, Flag | External) or is_kind(value, *_GRAPH_OBJECTS)
 
     return all(map(is_fixed, op.inputs))
 

@@ -67,7 +67,7 @@ class Hoist:
             return False
         if not edits.has_own_lines(statement) or not (lines := edits.lines_of(statement)):
             return False
-        self._lines += lines
+        self._lines += [*lines, "", ""] if isinstance(statement.node, cst.FunctionDef) else lines
         self._edits.append(edits.replace_lines(statement, statement))
         self._moved.append(statement)
         self._changing.discard(name)

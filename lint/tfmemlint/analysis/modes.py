@@ -28,7 +28,12 @@ _ONLY_IN_1 = (
 _OLD_KEYWORDS = frozenset(("nb_epoch", "samples_per_epoch", "border_mode", "subsample", "init", "W_regularizer"))
 _OLD_MODEL_KEYWORDS = frozenset(("input", "output"))
 _KERAS_3 = (2, 16)  # the first release whose `tf.keras` is Keras 3
-_GONE_IN_KERAS_3 = ("model.fit_generator", "model.predict_generator", "model.predict_classes")
+_GONE_IN_KERAS_3 = (
+    *(f"model.{name}" for name in ("fit_generator", "predict_generator", "evaluate_generator", "predict_classes")),
+    *(f"keras.layers.{name}." for name in ("core", "convolutional", "pooling", "embeddings", "advanced_activations")),
+    *("keras.utils.np_utils", "keras.wrappers.scikit_learn", "keras.engine."),
+)
+_ONLY_IN_2 = tuple(f"tensorflow.{name}" for name in ("keras", "function", "config.", "compat.v1", "random.set_seed"))
 
 
 @per_trace
@@ -38,10 +43,26 @@ def release(trace: Trace) -> tuple[int, ...]:
         return declared if len(declared) > 1 else LAST_OF_1 if declared == (1,) else CURRENT
     spelled = (*(call.spelled for call in trace.all_calls), *(f"{name}." for name in trace.imported))
     old = any(name.startswith(_ONLY_IN_1) and "_initializer" not in name[18:] for name in spelled)
-    return LAST_OF_1 if old or is_python2(trace) or any(map(_is_old_keras, trace.all_calls)) else CURRENT
+    return LAST_OF_1 if old or is_python2(trace) or _has_old_keras(trace) else CURRENT
 
 
-def _is_old_keras(call: Call) -> bool:
+def _has_old_keras(trace: Trace) -> bool:
+    """Keras 1, or a Keras 2 on its own with no sign of TensorFlow 2: that ran on graphs until 2020."""
+    spelled = [call.spelled for call in trace.all_calls]
+    on_its_own = any(name.startswith("keras.") for name in spelled)
+    if on_its_own and any(map(_has_keras_1_keywords, trace.all_calls)):
+        return True
+    modern = trace.tagged("eager-only") or any(name.startswith(_ONLY_IN_2) for name in (*spelled, *trace.imported))
+    return on_its_own and not modern and _fails_on_keras_3(trace)
+
+
+def _fails_on_keras_3(trace: Trace) -> bool:
+    names = (*(call.spelled or call.name for call in trace.all_calls), *trace.imported)
+    dated = any(name.startswith(_GONE_IN_KERAS_3) for name in names)
+    return dated or any("lr" in made.keywords for made in trace.making("optimizer"))
+
+
+def _has_keras_1_keywords(call: Call) -> bool:
     if not call.keywords or not call.name.startswith(("keras.", "model.")):
         return False
     return not (_OLD_MODEL_KEYWORDS if call.name == "keras.Model" else _OLD_KEYWORDS).isdisjoint(call.keywords)
@@ -50,9 +71,8 @@ def _is_old_keras(call: Call) -> bool:
 def is_keras_3(trace: Trace, call: Call) -> bool:
     """Whether the Keras that made this call's result is Keras 3."""
     legacy = any(literal(store.key) == "TF_USE_LEGACY_KERAS" for store in trace.stores if isinstance(store.key, Const))
-    dated = trace.calls(*_GONE_IN_KERAS_3) or any("lr" in made.keywords for made in trace.making("optimizer"))
     own_package = call.spelled.startswith(("tf_keras", "tensorflow.python", "tensorflow.compat"))
-    return release(trace) >= _KERAS_3 and not (legacy or dated or own_package)
+    return release(trace) >= _KERAS_3 and not (legacy or own_package or _fails_on_keras_3(trace))
 
 
 def is_python2(trace: Trace) -> bool:

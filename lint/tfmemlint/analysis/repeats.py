@@ -61,7 +61,7 @@ def repeats(
         # The latest pass shows best what a loop does. Loops go by their place, as an inner one runs anew on each pass.
         last = twins[-1]
         passes = last.context.passes
-        fresh = [depth for depth, each in enumerate(passes, 1) if restarts(last, each) or _forks(last, each)]
+        fresh = [depth for depth, each in enumerate(passes, 1) if restarts(last, each) or _stands_apart(last, each)]
         counted = [each for each in passes[max(fresh, default=0) :] if counts(last, each)]
         fixed = [(depth, each.number) for depth, each in enumerate(passes) if each not in counted]
         group = [call for call in twins if _shares(call, fixed, len(passes))]
@@ -74,8 +74,13 @@ def _shares(call: Call, fixed: list[tuple[int, int | None]], depth: int) -> bool
     return len(passes) == depth and all(passes[at].number == number for at, number in fixed)
 
 
-def _forks(call: Call, current: Pass) -> bool:
-    return bool(call.process and call.process.pass_of(current.loop))
+def _stands_apart(call: Call, current: Pass) -> bool:
+    """Each pass has a process, thread or device of its own."""
+    workers = (outer for outer in call.context.stack if not outer.api.tags.isdisjoint(("process", "thread")))
+    devices = (made for scope in call.inside("device") if (made := made_by(scope)))
+    return any(worker.pass_of(current.loop) for worker in workers) or any(
+        follows_item(name, current) for made in devices for name in made.args
+    )
 
 
 def _added_up(calls: list[Call], counted: list[Pass]) -> Repeat:
