@@ -2,19 +2,20 @@
 
 from tfmemlint.analysis.configs import GPU_COUNT, GROWTH, Opening, applied, openings
 from tfmemlint.analysis.events import Call, Event
-from tfmemlint.analysis.flow import made_by
+from tfmemlint.analysis.flow import is_kind, made_by
+from tfmemlint.analysis.gpus import _CHOOSERS as CHOOSERS
 from tfmemlint.analysis.gpus import creates_devices, environment_stores, mask_length, masks
 from tfmemlint.analysis.modes import is_eager, release
 from tfmemlint.analysis.processes import birth_of, calls_by_process, happens, reaches, start_method, usually_with
-from tfmemlint.analysis.symbols import assumed
+from tfmemlint.analysis.symbols import assumed, literal
 from tfmemlint.analysis.trace import Trace, per_trace
-from tfmemlint.analysis.values import ABSENT, Seq
+from tfmemlint.analysis.values import ABSENT, Seq, Value
 
 FORCE_GROWTH = "TF_FORCE_GPU_ALLOW_GROWTH"
 SET_GROWTH = "tf.config.set_memory_growth"
 SET_LIMIT = "tf.config.set_logical_device_configuration"
 SET_VISIBLE = "tf.config.set_visible_devices"
-SETUP_WORDS = "CUDA_VISIBLE|ALLOW_GROWTH|memory_growth|visible_device|_device_configuration|gpu_options|GPUOptions"
+_SETUP_WORDS = "CUDA_VISIBLE|ALLOW_GROWTH|memory_growth|visible_device|_device_configuration|gpu_options|GPUOptions"
 _SHAPES = {"input_shape", "input_dim", "batch_input_shape"}
 
 
@@ -102,6 +103,20 @@ def hides_all_gpus(trace: Trace, event: Event) -> bool:
 
 def _applies(setup: Event, event: Event) -> bool:
     return setup.precedes(event) and reaches(setup, event.process) and happens(setup)
+
+
+@per_trace
+def may_be_set_up_unseen(trace: Trace) -> bool:
+    """Code that was not walked may choose the GPUs, or how their memory is taken."""
+    unnamed = (each for each in trace.stores if is_kind(each.target, "environ") and isinstance(each.key, Value))
+    return (
+        trace.kind == "open"
+        or not (trace.closed or trace.cut_short)
+        or any(isinstance(store.key, Value) and literal(store.key) is None for store in unnamed)
+        or any(name.partition(".")[0] in CHOOSERS for name in trace.imported)
+        or any(trace.escaped(call.result) for call in trace.making("config", "gpu_options"))
+        or trace.may_hide(_SETUP_WORDS)
+    )
 
 
 def growth_is_forced(trace: Trace, event: Event) -> bool:

@@ -10,7 +10,7 @@ from tfmemlint.analysis.flow import ancestry, is_kind, made_by
 from tfmemlint.analysis.functions import is_code
 from tfmemlint.analysis.symbols import assumed
 from tfmemlint.analysis.values import NONE, Dict, Seq, Unknown, Value, is_none
-from tfmemlint.frameworks.api import Api
+from tfmemlint.frameworks.api import NO_API, Api
 from tfmemlint.frameworks.concurrency import apply, run_worker, task_of
 from tfmemlint.frameworks.handlers import handles
 
@@ -43,7 +43,10 @@ def _run_tasks(machine: "Interpreter", call: Call) -> Value | None:
     pool = made_by(call.receiver)
     if not pool or not call.args:
         return None
-    api = _IN_PROCESS if _uses_processes(machine, pool) else _IN_THREAD
+    jobs = pool.argument("n_jobs")
+    api = (
+        _IN_PROCESS if _uses_processes(machine, pool) else NO_API if is_none(jobs) or assumed(jobs) == 1 else _IN_THREAD
+    )
 
     def run(item: Value) -> Exit:
         function, args, keywords = machine.unpack(item, 3, call.site)

@@ -1,0 +1,127 @@
+"""Growth is set for one GPU while others stay visible.
+
+## What it finds
+
+`set_memory_growth(gpus[0], True)`, or the like, in a program that leaves other GPUs visible and without growth. A
+machine is taken to have several GPUs, unless a mask, SLURM or the `gpus` setting says otherwise.
+
+## What happens to memory
+
+Growth must be the same for all visible GPUs. The call is accepted, and the first op then raises `ValueError: Memory
+growth cannot differ between GPU devices`. The program only works on a machine with one GPU.
+
+## Example
+
+```python
+import tensorflow as tf
+
+gpus = tf.config.list_physical_devices("GPU")
+tf.config.experimental.set_memory_growth(gpus[0], True)
+```
+
+## Use instead
+
+```python
+import tensorflow as tf
+
+gpus = tf.config.list_physical_devices("GPU")
+for gpu in gpus:
+    tf.config.experimental.set_memory_growth(gpu, True)
+```
+
+## Fix safety
+
+The fix sets growth in a loop over all the GPUs. It is safe: with one GPU nothing changes, and with more the program
+failed before.
+"""
+
+from collections.abc import Iterator
+
+import libcst as cst
+
+from tfmemlint.analysis.claims import device_index
+from tfmemlint.analysis.events import Call
+from tfmemlint.analysis.flow import made_by
+from tfmemlint.analysis.gpus import chosen_count, machine_gpus, masks
+from tfmemlint.analysis.naming import fresh_name, name_for
+from tfmemlint.analysis.problem import Problem
+from tfmemlint.analysis.processes import happens
+from tfmemlint.analysis.startup import SET_GROWTH, SET_LIMIT, SET_VISIBLE, may_be_set_up_unseen
+from tfmemlint.analysis.symbols import assumed
+from tfmemlint.analysis.trace import Trace
+from tfmemlint.analysis.values import Unknown, Value
+from tfmemlint.findings import Fix, Position, Severity
+from tfmemlint.fix import edits
+from tfmemlint.frameworks.arrays import length_of
+
+SEVERITY: Severity = "error"
+
+
+def check(trace: Trace) -> Iterator[Problem]:
+    calls = [call for call in trace.calls(SET_GROWTH) if assumed(call.argument("enable")) and happens(call)]
+    if not calls or trace.calls(SET_LIMIT) or may_be_set_up_unseen(trace):
+        return
+    indices = [device_index(call.argument("device")) for call in calls]
+    first, device = calls[0], calls[0].argument("device")
+    listing = made_by(device.parent) if isinstance(device, Unknown) else None
+    if None in indices or not listing or assumed(listing.argument("device_type")) != "GPU":
+        return
+    # A loop of the process's own may go over all the GPUs.
+    if any(call.context.passes != (call.process.context.passes if call.process else ()) for call in calls):
+        return
+    covered = len({index.key for index in indices if index})
+    count = _gpu_count(trace, first, covered)
+    if count and count > covered and _runs_with(trace, first, count):
+        known = machine_gpus(trace, first)
+        yield Problem(
+            f"memory growth is set for {covered} of {f'{count} visible' if known else 'the'} GPUs, so "
+            f"{'' if known else 'on a machine with more, '}the first op raises `ValueError`",
+            "set it in a loop over all the GPUs, or hide the others with `tf.config.set_visible_devices`",
+            first.site,
+            "growth can't differ between GPUs",
+            [(known.place, f"{known.cause} {count} GPUs")] if known and known.place else [],
+            _for_all(trace, first, listing.result) if len(calls) == 1 else None,
+        )
+
+
+def _gpu_count(trace: Trace, call: Call, covered: int) -> int | None:
+    choices = [each for each in trace.calls(SET_VISIBLE) if not each.excludes(call)]
+    if choices:
+        return chosen_count(choices[-1])
+    if known := machine_gpus(trace, call):
+        return known.gpus
+    granted = trace.launch and trace.launch.allocation
+    return None if masks(trace) or granted or covered > 1 else 2
+
+
+def _runs_with(trace: Trace, call: Call, count: int) -> bool:
+    """No test of the number of GPUs keeps the call to machines with fewer."""
+    given: dict[Value, object] = {length_of(each.result): count for each in trace.making("devices")}
+    tests = [*((arm.condition, arm.taken) for arm in call.context.arms), *((test, True) for test in trace.assertions)]
+    return all((value := assumed(test, given)) is None or bool(value) == taken for test, taken in tests)
+
+
+def _for_all(trace: Trace, call: Call, devices: Value) -> Fix | None:
+    argument, statement = call.argument_site("device"), call.site.parent
+    if not argument or not statement or not isinstance(statement.node, cst.Expr) or not edits.has_own_lines(call.site):
+        return None
+    indexed = isinstance(argument.node, cst.Subscript)
+    gpus = (
+        argument.at(argument.node.value).text
+        if isinstance(argument.node, cst.Subscript)
+        else name_for(trace, devices, call)
+    )
+    first, last = edits.line_range(call.site, comments=False)
+    if not gpus or (indexed and argument.span.start.line != argument.span.end.line):
+        return None
+    name, document = fresh_name(trace, call, "gpu"), call.site.document
+    indent, unit = edits.indentation(document, first), edits.indent_unit(document)
+    header = f"for {name} in {gpus}:{document.newline}{indent}{unit}"
+    changes = [edits.insert(document, call.site.span.start, header), edits.replace(argument, name)]
+    starts = (Position(line, len(indent) + 1) for line in range(first + 1, last + 1))
+    changes += [
+        edits.insert(document, at, unit)
+        for at in starts
+        if at != argument.span.start and document.lines[at.line - 1].startswith(indent)
+    ]
+    return Fix("Set growth for every GPU", "safe", tuple(changes))

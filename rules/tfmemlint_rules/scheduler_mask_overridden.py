@@ -1,0 +1,157 @@
+"""Code overwrites the mask that SLURM or its launcher gave it.
+
+## What it finds
+
+A fixed `CUDA_VISIBLE_DEVICES` in a SLURM job that asks for GPUs, in the job script or in the program that it starts;
+and a program that replaces its launcher's mask with another. Code that reads the mask first, narrows it for its
+workers, or hides all GPUs is left alone.
+
+## What happens to memory
+
+The numbers in a mask are the machine's, not the job's. Unless the cluster confines jobs with cgroups, the process
+leaves the GPU that it was given idle, and takes nearly all the memory of one that belongs to another job.
+
+## Example
+
+```sh
+#!/bin/bash
+#SBATCH --gres=gpu:1
+python train.py
+```
+
+```python
+import os
+
+import tensorflow as tf
+
+os.environ["CUDA_VISIBLE_DEVICES"] = "0"
+print(tf.ones([2, 2]))
+```
+
+## Use instead
+
+```python
+import os
+
+import tensorflow as tf
+
+os.environ.setdefault("CUDA_VISIBLE_DEVICES", "0")
+print(tf.ones([2, 2]))
+```
+
+## Fix safety
+
+The fix keeps the value as a default, for runs that are given no mask. It is unsafe, since the program then runs on
+other GPUs than it names. There is none where it names more GPUs than it is given.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+import libcst as cst
+
+from tfmemlint.analysis.events import Call, Store
+from tfmemlint.analysis.flow import ingredients
+from tfmemlint.analysis.gpus import MASK, Mask, mask_entries, mask_length, masks
+from tfmemlint.analysis.problem import Place, Problem
+from tfmemlint.analysis.processes import hands_on, happens
+from tfmemlint.analysis.symbols import assumed, literal
+from tfmemlint.analysis.trace import Trace
+from tfmemlint.analysis.values import Const, Flag
+from tfmemlint.findings import Edit, Fix, Severity
+from tfmemlint.fix import edits
+from tfmemlint.source.launch import Launch, Word
+
+SEVERITY: Severity = "error"
+
+
+def check(trace: Trace) -> Iterator[Problem]:
+    launch = trace.launch
+    if not launch or not masks(trace):
+        return
+    given, allocation = launch.environment.get(MASK), launch.allocation
+    if allocation and given and given.text and not given.inherits and _is_for_whole_job(trace, launch, given):
+        fits = (
+            given.literal
+            and re.fullmatch(r"[\d,]+", given.text)
+            and _fits(len(mask_entries(given.text)), allocation.gpus)
+        )
+        edit = Edit(given.span, f'"${{{MASK}:-{given.text}}}"') if fits else None
+        if mask_entries(given.text):
+            yield _problem(given.text, given.span, allocation.span, "SLURM", f"${{{MASK}:-{given.text}}}", edit)
+    for mask in masks(trace):
+        store, text = mask.store, assumed(mask.value)
+        if not store or not mask_length(mask.value) or not isinstance(text, str) or _is_deliberate(trace, mask, store):
+            continue
+        if given and given.text is not None and set(mask_entries(text)) <= set(mask_entries(given.text)):
+            continue
+        if given and (allocation or not _is_an_argument(mask)):
+            granted = len(mask_entries(given.text)) if given.text is not None else None
+            place, giver = given.span, "the launcher"
+        elif allocation:
+            granted, place, giver = allocation.gpus, allocation.span, "SLURM"
+        else:
+            continue
+        edit = _as_default(store) if _fits(len(mask_entries(text)), granted) else None
+        yield replace(
+            _problem(text, store.site, place, giver, f'os.environ.setdefault("{MASK}", ...)', edit), values=[mask.value]
+        )
+
+
+def _problem(text: str, at: Place, granted: Place, giver: str, advice: str, edit: Edit | None) -> Problem:
+    risk = "the program then runs on other GPUs than it names"
+    return Problem(
+        f"this replaces the GPUs that {giver} chose with GPU {text}, whose memory may be another job's",
+        f"keep the mask where there is one: `{advice}`",
+        at,
+        "these numbers are the machine's",
+        [(granted, f"{giver} chooses the GPUs here")],
+        Fix("Only set the mask where there is none", "unsafe", (edit,), risk) if edit else None,
+    )
+
+
+def _fits(wanted: int, granted: int | None) -> bool:
+    return wanted <= (granted or 1)
+
+
+def _is_for_whole_job(trace: Trace, launch: Launch, given: Word) -> bool:
+    """As against one of several masks that share the job's GPUs out."""
+    launcher = trace.project.launcher
+    if not launcher or launch not in launcher.launches:
+        return False
+    return all(word.text == given.text for name, word in launcher.exports if name == MASK)
+
+
+def _is_deliberate(trace: Trace, mask: Mask, store: Store) -> bool:
+    reads = (call for call in trace.all_calls if call.name.startswith(("environ.", "os.getenv")) and call.args)
+    sources = (*ingredients(mask.value, *(arm.condition for arm in store.context.arms)),)
+    return (
+        bool(store.process)
+        or not happens(store)
+        or hands_on(trace, store)
+        or any(literal(call.args[0]) == MASK and _decides(call, store) for call in reads)
+        or any(isinstance(part, Flag) and part.name.startswith("$") for part in sources)
+    )
+
+
+def _decides(read: Call, store: Store) -> bool:
+    """A read that is only printed leaves the store as blind as it was."""
+    around = read.site.parent and read.site.parent.enclosing(cst.Call)
+    return read.time < store.time and not (around and re.match(r"print\b|[\w.]*\.(info|debug)\(", around.text))
+
+
+def _is_an_argument(mask: Mask) -> bool:
+    """The launcher itself asks for these GPUs."""
+    return any(isinstance(part, Const) and isinstance(part.origin, Word) for part in ingredients(mask.value))
+
+
+def _as_default(store: Store) -> Edit | None:
+    assignment = store.site.enclosing(cst.Assign)
+    if not assignment or not isinstance(node := assignment.node, cst.Assign) or len(node.targets) > 1:
+        return None
+    target = node.targets[0].target
+    if not isinstance(target, cst.Subscript):
+        return None
+    owner, key, value = (assignment.at(part).text for part in (target.value, target.slice[0].slice, node.value))
+    return edits.replace(assignment, f"{owner}.setdefault({key}, {value})")

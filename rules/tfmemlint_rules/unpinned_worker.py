@@ -1,0 +1,207 @@
+"""A Horovod or MPI worker never pins itself to its local GPU.
+
+## What it finds
+
+A program that calls `hvd.init()`, or that `mpirun` or `srun` starts several times on one machine, in which nothing
+picks a GPU by the worker's rank. A launcher that gives each rank one GPU counts as pinning.
+
+## What happens to memory
+
+Every worker on a machine computes on the same GPU, while the others idle. The first takes nearly all its memory, or
+with growth they fill it together, and the rest run out.
+
+## Example
+
+```python
+import horovod.tensorflow as hvd
+import tensorflow as tf
+
+hvd.init()
+config = tf.ConfigProto()
+session = tf.Session(config=config)
+```
+
+## Use instead
+
+```python
+import horovod.tensorflow as hvd
+import tensorflow as tf
+
+hvd.init()
+config = tf.ConfigProto()
+config.gpu_options.visible_device_list = str(hvd.local_rank())
+session = tf.Session(config=config)
+```
+
+## Fix safety
+
+For Horovod, the fix picks the GPU of the local rank, in the session's config or through `tf.config`. It is unsafe: if a
+launcher outside the project gives each rank one GPU, that index is out of range. There is none where a probe or a
+second session would then raise.
+"""
+
+from collections.abc import Iterator
+
+import libcst as cst
+
+from tfmemlint.analysis.claims import claims, computes_on_cpu, device_index
+from tfmemlint.analysis.configs import VISIBLE, all_options, openings
+from tfmemlint.analysis.devices import placements
+from tfmemlint.analysis.events import Call, Event
+from tfmemlint.analysis.flow import ancestry, ingredients, made_by
+from tfmemlint.analysis.gpus import mask_length, masks
+from tfmemlint.analysis.modes import runs_eagerly
+from tfmemlint.analysis.naming import fresh_name, module_alias, name_for, tensorflow_alias
+from tfmemlint.analysis.problem import Place, Problem
+from tfmemlint.analysis.processes import happens
+from tfmemlint.analysis.startup import (
+    SET_GROWTH,
+    SET_VISIBLE,
+    creators,
+    hides_all_gpus,
+    may_be_set_up_unseen,
+    uses_no_gpu,
+)
+from tfmemlint.analysis.symbols import assumed
+from tfmemlint.analysis.trace import Trace
+from tfmemlint.analysis.values import NONE, Flag, Value
+from tfmemlint.findings import Edit, Fix, Severity
+from tfmemlint.fix import edits
+from tfmemlint.source.launch import Launch
+
+SEVERITY: Severity = "error"
+SUPERSEDES = ("partial-memory-growth", "unisolated-device")
+
+
+def check(trace: Trace) -> Iterator[Problem]:
+    launch = trace.launch if trace.launch and trace.launch.runner else None
+    init = next(filter(happens, trace.calls("hvd.init")), None)
+    asks_rank = next((call for call in trace.all_calls if call.name == "mpi4py.MPI.COMM_WORLD.Get_rank"), None)
+    if not (init or launch or asks_rank) or (launch and launch.ranks == 1) or _has_one_gpu(trace):
+        return
+    work = [call for call in creators(trace)[None] if happens(call) and "probe" not in call.api.tags]
+    if not work or (choices := _fixed_choices(trace)) is None or not _uses_gpu(trace, work):
+        return
+    # MPI alone is also how CPU workers are started, or ranks that share a GPU on purpose.
+    if not init and not _crowds_one_gpu(trace, work[0], launch):
+        return
+    ranks = f"all {launch.ranks} workers" if launch and launch.ranks else "all workers"
+    related: list[tuple[Place, str]] = [(place, "the same for every rank") for place in choices]
+    related += [(call.site, "this shows no GPU to one rank alone") for call in trace.calls(SET_GROWTH)]
+    related += [(call.site, "each worker runs this") for call in (init or asks_rank,) if call]
+    yield Problem(
+        f"{ranks} on a machine fill the memory of the same GPU, since none picks its own",
+        f"show each worker one GPU, by {'`hvd.local_rank()`' if init else 'its rank on the machine'}",
+        work[0].site,
+        "every rank initialises the same GPUs",
+        related,
+        _pin(trace, init) if init and not choices else None,
+    )
+
+
+def _has_one_gpu(trace: Trace) -> bool:
+    """Or an unknown number. Then a rank has nothing to choose from."""
+    allocation = trace.launch.allocation if trace.launch else None
+    return (allocation.gpus or 1) == 1 if allocation else trace.settings.gpus == 1
+
+
+def _fixed_choices(trace: Trace) -> list[Place] | None:
+    """Where every rank picks the same GPU. None if any choice may differ between ranks."""
+    choices: list[tuple[Value | None, Place, Event | None]] = [
+        *((mask.value, mask.place, mask.store) for mask in masks(trace)),
+        *((each.value, each.site, each.event) for each in all_options(trace) if each.name == VISIBLE),
+        *((device_index(call.argument("devices")), call.site, call) for call in trace.calls(SET_VISIBLE)),
+        *((each.index, each.site, each.call) for each in placements(trace) if each.type != "cpu"),
+    ]
+    if any(
+        assumed(value) is None or _reads_environment(value) or (event and _is_by_rank(event))
+        for value, _, event in choices
+    ):
+        return None
+    return [place for value, place, _ in choices if not (value and (mask_length(value) or 0) > 1)]
+
+
+def _reads_environment(value: Value | None) -> bool:
+    return bool(value) and any(
+        isinstance(part, Flag) and part.name.startswith("$") for part in ingredients(value or NONE)
+    )
+
+
+def _is_by_rank(event: Event) -> bool:
+    conditions = [arm.condition for arm in event.context.arms]
+    made = (made_by(part) for part in ancestry(*conditions))
+    return any(call and call.name.startswith(("hvd.", "mpi4py.")) for call in made) or any(
+        map(_reads_environment, conditions)
+    )
+
+
+def _uses_gpu(trace: Trace, work: list[Call]) -> bool:
+    return not (
+        may_be_set_up_unseen(trace)
+        or trace.making("strategy")
+        or any(opening.unseen or uses_no_gpu(trace, opening.call) for opening in openings(trace))
+        or hides_all_gpus(trace, work[0])
+        or computes_on_cpu(trace, None)
+    )
+
+
+def _crowds_one_gpu(trace: Trace, first: Call, launch: Launch | None) -> bool:
+    claim = claims(trace).get(None)
+    if (
+        not claim
+        or _is_by_rank(first)
+        or (launch and launch.runner == "srun" and not (launch.ranks and launch.allocation))
+    ):
+        return False
+    if not launch:
+        return claim.share is None and (trace.settings.gpus or 0) > 1
+    return claim.share is None or claim.share * (launch.ranks or 1) > 1
+
+
+def _pin(trace: Trace, init: Call) -> Fix | None:
+    if not init.site.text.endswith(".init()") or trace.tagged("probe") or not init.dominates(creators(trace)[None][0]):
+        return None
+    edit = _in_config(trace, init) if openings(trace) else _through_tf_config(trace, init)
+    risk = "the index is out of range where a launcher gives each rank one GPU"
+    return Fix("Pin each worker to its local GPU", "unsafe", (edit,), risk) if edit else None
+
+
+def _in_config(trace: Trace, init: Call) -> Edit | None:
+    first, *others = openings(trace)
+    hvd = module_alias(first.reader, "hvd")
+    if not hvd or first.call is not creators(trace)[None][0] or not init.dominates(first.reader):
+        return None
+    rank = f"str({hvd[0]}.local_rank())"
+    if first.given is None and not others and first.call.name in ("tf.Session", "tf.train.MonitoredTrainingSession"):
+        tf = first.call.site.text.partition("(")[0].removesuffix(first.call.name.removeprefix("tf"))
+        config = f"config={tf}.ConfigProto(gpu_options={tf}.GPUOptions({VISIBLE}={rank}))"
+        return (
+            edits.add_argument(first.call.site, config)
+            if not tf.endswith("Session") and "config" not in first.call.keywords
+            else None
+        )
+    if len(first.configs) != 1 or any(other.configs != first.configs for other in others):
+        return None
+    if (name := name_for(trace, first.configs[0], first.reader)) and not first.reader.site.enclosing(
+        cst.SimpleStatementSuite, cst.Lambda
+    ):
+        return edits.insert_before(first.reader.site, f"{name}.gpu_options.{VISIBLE} = {rank}")
+    return None
+
+
+def _through_tf_config(trace: Trace, init: Call) -> Edit | None:
+    tf, document = tensorflow_alias(init), init.site.document
+    if not tf or not runs_eagerly(trace) or not edits.has_own_lines(init.site):
+        return None
+    gpus, kind, hvd = (
+        fresh_name(trace, init, "gpus"),
+        edits.quoted("GPU", document),
+        init.site.text.removesuffix(".init()"),
+    )
+    pin = f"{tf}.config.set_visible_devices({gpus}[{hvd}.local_rank()], {kind})"
+    return edits.insert_after(
+        init.site,
+        f"{gpus} = {tf}.config.list_physical_devices({kind})",
+        f"if {gpus}:",
+        *edits.indented(document, [pin]),
+    )
