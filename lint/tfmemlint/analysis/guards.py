@@ -99,7 +99,10 @@ def _is_latch(branch: Site, taken: bool) -> bool:
     test = branch.at(node.test)
     tested = {test.at(part).text for part in (*test.find(cst.Name), *test.find(cst.Attribute))}
     asks_for_absence = any(test.find(kind) for kind in (cst.Is, cst.IsNot, cst.In, cst.NotIn))
-    for assignment in block.find(cst.Assign) if block else ():
+    lines = block.node.body if block and isinstance(block.node, cst.IndentedBlock) else ()
+    for assignment in (line.body[0] for line in lines if isinstance(line, cst.SimpleStatementLine)):
+        if not isinstance(assignment, cst.Assign):
+            continue
         target = assignment.targets[0].target
         target = target.value if isinstance(target, cst.Subscript) else target
         sets_flag = branch.at(assignment.value).text in ("True", "False")

@@ -55,7 +55,7 @@ def repeats(
     """Only loops for which `counts` holds add up. Where `restarts` holds, each pass begins from nothing."""
     places: dict[Hashable, list[Call]] = defaultdict(list)
     for call in calls:
-        if call.context.passes and call.by_default:
+        if call.context.passes:
             places[tuple(step.site for step in call.path())].append(call)
     for twins in places.values():
         # The latest pass shows best what a loop does. Loops go by their place, as an inner one runs anew on each pass.
