@@ -62,8 +62,8 @@ from tfmemlint.analysis.claims import claims
 from tfmemlint.analysis.definitions import Function, Instance
 from tfmemlint.analysis.events import Call
 from tfmemlint.analysis.flow import ancestry
-from tfmemlint.analysis.importing import reference
 from tfmemlint.analysis.modes import is_python2
+from tfmemlint.analysis.naming import module_alias
 from tfmemlint.analysis.problem import Problem
 from tfmemlint.analysis.processes import birth_of, calls_by_process, happens, maker_of, start_method
 from tfmemlint.analysis.startup import creators, first_creator, hides_all_gpus
@@ -113,10 +113,10 @@ def _spawn(trace: Trace, start: Call) -> Fix | None:
     body = cst.ensure_type(block.node, cst.If).body
     if not isinstance(body, cst.IndentedBlock) or _needs_parent(trace, start, block) or _would_share(trace, start):
         return None
-    if not (found := reference(trace, outer, "multiprocessing.set_start_method")):
-        return None
-    line = f"{found[0]}({edits.quoted('spawn', block.document)})"
-    changes = (*found[1], edits.insert_before(block.at(body.body[0]), line))
+    # The guard's own imports come after the new line.
+    alias = module_alias(outer, "multiprocessing") if "import" not in skeleton(guard.fragment.text) else None
+    line = f"{alias[0] if alias else 'multiprocessing'}.set_start_method({edits.quoted('spawn', block.document)})"
+    changes = (edits.insert_before(block.at(body.body[0]), *(() if alias else ("import multiprocessing", "")), line),)
     return Fix(
         "Spawn the workers",
         "unsafe",

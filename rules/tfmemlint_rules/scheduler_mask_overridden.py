@@ -84,7 +84,7 @@ def check(trace: Trace) -> Iterator[Problem]:
         store, text = mask.store, assumed(mask.value)
         if not store or not mask_length(mask.value) or not isinstance(text, str) or _is_deliberate(trace, mask, store):
             continue
-        if given and given.text is not None and set(mask_entries(text)) <= set(mask_entries(given.text)):
+        if given and _stays_within_grant(trace, launch, text):
             continue
         if given and (allocation or not _is_an_argument(mask)):
             granted = len(mask_entries(given.text)) if given.text is not None else None
@@ -123,6 +123,19 @@ def _is_for_whole_job(trace: Trace, launch: Launch, given: Word) -> bool:
     return all(word.text == given.text for name, word in launcher.exports if name == MASK)
 
 
+def _stays_within_grant(trace: Trace, launch: Launch, text: str) -> bool:
+    """In every launch of this script that is given a mask."""
+    launches = trace.project.launcher.launches if trace.project.launcher else ()
+    alike = (each for each in launches if each.script == launch.script and not _has_own_choice(trace, each, text))
+    words = filter(None, (each.environment.get(MASK) for each in (launch, *alike)))
+    return all(set(mask_entries(text)) <= set(mask_entries(word.text or "")) for word in words)
+
+
+def _has_own_choice(trace: Trace, launch: Launch, text: str) -> bool:
+    other = trace.follow(launch)
+    return not other or not any(mask.store and assumed(mask.value) == text for mask in masks(other))
+
+
 def _is_deliberate(trace: Trace, mask: Mask, store: Store) -> bool:
     reads = (call for call in trace.all_calls if call.name.startswith(("environ.", "os.getenv")) and call.args)
     sources = (*ingredients(mask.value, *(arm.condition for arm in store.context.arms)),)
@@ -137,8 +150,7 @@ def _is_deliberate(trace: Trace, mask: Mask, store: Store) -> bool:
 
 def _decides(read: Call, store: Store) -> bool:
     """A read that is only printed leaves the store as blind as it was."""
-    around = read.site.parent and read.site.parent.enclosing(cst.Call)
-    return read.time < store.time and not (around and re.match(r"print\b|[\w.]*\.(info|debug)\(", around.text))
+    return read.time < store.time and not re.match(r"print\b|[\w.]*\.(info|debug)\(", read.site.statement.text)
 
 
 def _is_an_argument(mask: Mask) -> bool:

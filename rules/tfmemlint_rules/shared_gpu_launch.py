@@ -44,11 +44,11 @@ Commands that name no device need the `gpus` setting, with a GPU for each. The f
 that the script is started with. There is none under SLURM, where a mask is already set, or for Python's own launches.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from tfmemlint.analysis.definitions import Function
 from tfmemlint.analysis.flow import ingredients
-from tfmemlint.analysis.gpus import MASK
+from tfmemlint.analysis.gpus import MASK, masks
 from tfmemlint.analysis.overlaps import Worker, child_workers, shell_workers
 from tfmemlint.analysis.problem import Place, Problem
 from tfmemlint.analysis.trace import Trace
@@ -84,6 +84,11 @@ def _rivals(workers: list[Worker]) -> Iterator[list[Worker]]:
 def _compete(one: Worker, other: Worker) -> bool:
     first, second = one.claim, other.claim
     if (first.share is None) != (second.share is None):
+        return False
+    # Where the launcher did keep them apart, the fault is the code that overwrites its masks.
+    given = [each.launch.environment.get(MASK) if each.launch else None for each in (one, other)]
+    overwrites = any(mask.store for each in (one, other) for mask in masks(each.trace))
+    if overwrites and given[0] and given[1] and given[0].text != given[1].text:
         return False
     return bool(first.used & second.used) or (first.share is None and first.visible == second.visible)
 
@@ -133,9 +138,10 @@ def _own_gpus(trace: Trace, group: list[Worker]) -> Fix | None:
         return None
     document = trace.project.read(spans[0].path).document(None)
     used = [gpu for worker in group for gpu in worker.claim.used]
-    changes: list[Edit | None] | list[Edit] | None
+    changes: Sequence[Edit | None] | None
     if len(set(used)) == len(used) == len(group):
-        changes = list(dict.fromkeys(edit for worker in group for edit in _renumbered(trace, worker) or [None]))
+        each_own = [_renumbered(trace, worker) for worker in group]
+        changes = list(dict.fromkeys(edit for own in each_own for edit in own or ())) if all(each_own) else None
     elif set(used) != {"0"} or len(group) > (trace.settings.gpus or 0) or any(map(_uses_several_gpus, group)):
         return None
     elif len(spans) == len(launches):
@@ -176,7 +182,7 @@ def _renumbered(trace: Trace, worker: Worker) -> list[Edit] | None:
     is_number = (word.text or "").rpartition("=")[2].isdigit()
     if is_number and (_has_other_uses(worker, word) or {(word.text or "").rpartition("=")[2]} != worker.claim.used):
         return None
-    return mask_for_argument(document, span, word.span, is_number)
+    return mask_for_argument(document, span, word, is_number)
 
 
 def _has_other_uses(worker: Worker, word: Word) -> bool:

@@ -271,3 +271,21 @@ def test_a_line_with_unknown_pieces():
 def test_a_word_over_two_lines_is_not_literal():
     [launch] = launches("python a.py 'a\r\nb'")
     assert [(word.text, word.literal) for word in launch.arguments] == [("a\nb", False)]
+
+
+@pytest.mark.parametrize(
+    ("name", "script"),
+    [
+        ("d.py", "/p/sub/d.py"),
+        ("$HOME/work/sub/d.py", "/p/sub/d.py"),
+        ("../../lib/e.py", "/p/src/lib/e.py"),
+        ("/home/ada/p/b.py", "/p/b.py"),
+        ("/opt/other/b.py", None),
+        ("other/d.py", None),
+        ("twin.py", None),
+    ],
+)
+def test_a_script_that_is_not_where_the_command_says_is_found_by_a_unique_ending(name, script):
+    paths = {"/p/b.py", "/p/sub/d.py", "/p/src/lib/e.py", "/p/one/twin.py", "/p/two/twin.py"}
+    launcher = read_launcher(SourceFile("/p/run.sh", f"python {name}"), "/p", Files(), paths.__contains__, paths)
+    assert [launch.script for launch in launcher.launches] == ([script] if script else [])

@@ -11,7 +11,7 @@ from tfmemlint.analysis.flow import is_kind, made_by
 from tfmemlint.analysis.problem import Place
 from tfmemlint.analysis.processes import birth_of, happens, maker_of, start_method, usually_with
 from tfmemlint.analysis.startup import first_creator
-from tfmemlint.analysis.symbols import assumed
+from tfmemlint.analysis.symbols import assumed_int
 from tfmemlint.analysis.trace import Trace
 from tfmemlint.analysis.values import Unknown
 from tfmemlint.frameworks.commands import COMMANDS, Command
@@ -66,8 +66,10 @@ def child_workers(trace: Trace) -> list[Worker]:
         earlier = list(running)
         for worker, carrier in _started(trace, start):
             beside = [other for by, other in earlier if _overlap(by, carrier, waits)]
-            in_later_pass = any(each.number is None for each in start.context.passes)
-            worker.repeats |= in_later_pass and any(other.place == worker.place for other in beside)
+            if carrier.name == TASK:
+                beside = beside[-max((_pool_size(carrier) or 2) - 1, 1) :]
+            stands_for_more = carrier.name == TASK or any(each.number is None for each in start.context.passes)
+            worker.repeats |= stands_for_more and any(other.place == worker.place for other in beside)
             worker.beside += beside
             if parent and trains and trains.precedes(start) and usually_with(trains, start):
                 worker.beside.append(parent)
@@ -98,6 +100,11 @@ def _waits(call: Call) -> bool:
     return call.method in _WAITS or call.name in ("os.wait", "os.waitpid", "concurrent.futures.wait")
 
 
+def _pool_size(task: Call) -> int | None:
+    pool = maker_of(task)
+    return assumed_int(pool.argument("processes") or pool.argument("max_workers") or pool.argument("n_jobs"))
+
+
 def _overlap(first: Call, second: Call, waits: list[Call]) -> bool:
     if first is second or not usually_with(first, second) or first.process is not second.process:
         return False
@@ -105,10 +112,9 @@ def _overlap(first: Call, second: Call, waits: list[Call]) -> bool:
         return False
     if first.name == TASK:
         pool = maker_of(first)
-        size = pool.argument("processes") or pool.argument("max_workers")
         same_batch = made_by(first.result) is made_by(second.result)
         queued = first.method == "submit" or first.method.endswith("_async")
-        return second.name == TASK and maker_of(second) is pool and assumed(size) != 1 and (same_batch or queued)
+        return second.name == TASK and maker_of(second) is pool and _pool_size(first) != 1 and (same_batch or queued)
     if isinstance(first.result, Command):
         parent = first.site.parent
         in_background = first.name == "subprocess.Popen" and not (parent and isinstance(parent.node, cst.WithItem))

@@ -9,12 +9,14 @@ from tree_sitter import Node
 from tfmemlint.findings import Edit, Position, Span
 from tfmemlint.fix import edits
 from tfmemlint.source.document import Document
+from tfmemlint.source.launch import Word
 from tfmemlint.source.shell.script import Script, descendants
 from tfmemlint.source.shell.wrappers import MASK
 
 _LOOPS = ("for_statement", "c_style_for_statement", "while_statement")
 _NUMBER = r"\d+|\$\w+|\$\{\w+\}"
 _DEVICE = re.compile(rf"(?i)(.*gpu:)({_NUMBER})([\"']?)")
+_VARIABLE = re.compile(r'"?\$(?:(\w+)|\{(\w+)\})"?')
 _INDEX = re.compile(rf"((?:--?[\w-]+=)?[\"']?)({_NUMBER})([\"']?)")
 
 
@@ -25,13 +27,19 @@ def with_mask(document: Document, command: Span, gpu: str) -> Edit | None:
     return edits.insert(document, command.start, f"{MASK}={gpu} ")
 
 
-def mask_for_argument(document: Document, command: Span, argument: Span, is_number: bool) -> list[Edit] | None:
+def mask_for_argument(document: Document, command: Span, argument: Word, is_number: bool) -> list[Edit] | None:
     """Moves the GPU's number, as the argument spells it, into a mask, and leaves 0 in its place."""
-    found = (_INDEX if is_number else _DEVICE).fullmatch(document.text_of(argument))
-    prefix = with_mask(document, command, found[2]) if found and command.contains(argument) else None
-    if not found or not prefix or argument == command:
+    if not command.contains(argument.span) or argument.span == command:
         return None
-    return [prefix] if found[2] == "0" else [prefix, Edit(argument, f"{found[1]}0{found[3]}")]
+    written = document.text_of(argument.span)
+    if found := (_INDEX if is_number else _DEVICE).fullmatch(written):
+        gpu, first = found[2], f"{found[1]}0{found[3]}"
+    elif (found := _VARIABLE.fullmatch(written)) and (device := re.fullmatch(r"([\w/:]+:)\d+", argument.text or "")):
+        gpu, first = f"${{{found[1] or found[2]}##*:}}", f"{device[1]}0"
+    else:
+        return None
+    prefix = with_mask(document, command, gpu)
+    return ([prefix] if first == written else [prefix, Edit(argument.span, first)]) if prefix else None
 
 
 def counted_masks(document: Document, commands: Sequence[Span]) -> list[Edit] | None:
