@@ -92,8 +92,10 @@ def _lower_the_batch(trace: Trace, overrun: Overrun) -> Fix | None:
     call = batch.call
     if call and call.name in CUT_INTO_BATCHES and not call.argument("batch_size"):
         edit = edits.add_argument(call.site, f"batch_size={start}")
-    elif overrun.step.call.context.passes or (call and call.api.returns != "array"):
+    elif call and call.api.returns not in ("array", "tensor"):  # it takes the batch size as an argument
         edit = scaled(trace, batch.value, batch.rows, start)
+    elif overrun.step.call.context.passes or (call and call.name == "tf.placeholder"):
+        edit = scaled(trace, batch.value, batch.rows, start, named=True)
     else:  # the number is the length of the data, which one step takes whole
         return None
     return (

@@ -90,7 +90,7 @@ def _cure(trace: Trace, call: Call, size: int) -> tuple[str, Edit | None]:
         owner = edits.operand(
             site.at(node.func.value if is_method and isinstance(node.func, cst.Attribute) else node.func)
         )
-        data = first.text
+        data = edits.operand(first) if isinstance(first.node, cst.Tuple) else first.text
     plain = bool(data) and len(call.args) == 1 and all(literal(value) is False for value in call.keywords.values())
     if call.name == _FROM_TENSORS:
         new = f"{owner}.from_tensor_slices({data}).batch({size})"

@@ -2,11 +2,14 @@
 
 import re
 
+import libcst as cst
+
 from tfmemlint.analysis.flow import ingredients
 from tfmemlint.analysis.symbols import DESCEND, attempt, evaluate
 from tfmemlint.analysis.trace import Trace
 from tfmemlint.analysis.values import Const, Expr, Flag, Opaque, Value
 from tfmemlint.findings import Edit
+from tfmemlint.source.fragment import Site
 from tfmemlint.source.launch import Word
 
 _NUMBER = re.compile(r"(?<![\w.])(?:\d[\d_]*\.?\d*|\.\d+)(?:[eE][-+]?\d+)?(?=['\"]?$)")
@@ -27,14 +30,24 @@ def rewritten(trace: Trace, number: Const, new: float) -> Edit | None:
     return Edit(span, text) if changed else None
 
 
-def scaled(trace: Trace, value: Value | None, old: int, new: int) -> Edit | None:
-    """Makes a count of `old` one of `new`, through the literal that it is, or the largest that it is a multiple of."""
+def scaled(trace: Trace, value: Value | None, old: int, new: int, named: bool = False) -> Edit | None:
+    """Makes a count of `old` one of `new`, through the literal that it is, or the largest that it is a multiple of.
+
+    With `named`, only a literal that is given a name will do: a bare one may have twins that must change with it.
+    """
     factors = [each for each in written_numbers(value) if isinstance(each.value, int) and each.value > 1]
     factors = [each for each in factors if old % each.value == 0 and each.value * new % old == 0]
-    for number in sorted(factors, key=lambda each: -each.value):
+    for number in sorted(filter(_is_named, factors) if named else factors, key=lambda each: -each.value):
         if value and _with(value, number, number.value * new // old) == new:
             return rewritten(trace, number, number.value * new // old)
     return None
+
+
+def _is_named(number: Const) -> bool:
+    parent = number.origin.parent if isinstance(number.origin, Site) else None
+    if parent and isinstance(parent.node, cst.Arg):
+        return bool(parent.node.keyword) or "DEFINE_" in parent.statement.text
+    return not parent or isinstance(parent.node, cst.Assign | cst.AnnAssign | cst.Param | cst.DictElement)
 
 
 def _with(value: Value, number: Const, new: int) -> object:

@@ -6,7 +6,7 @@ from tfmemlint.analysis.definitions import Bound, Function
 from tfmemlint.analysis.events import Call
 from tfmemlint.analysis.functions import is_code
 from tfmemlint.analysis.symbols import assumed
-from tfmemlint.analysis.values import ZERO, Const, Obj, Seq, Unknown, Value
+from tfmemlint.analysis.values import ZERO, Const, Obj, Seq, Unknown, Value, is_none
 from tfmemlint.frameworks.arrays import known_array, shape_of
 from tfmemlint.frameworks.handlers import handles
 from tfmemlint.memory.datasets import ARGUMENTS_THAT_CHANGE_ROWS, DATASETS
@@ -14,6 +14,7 @@ from tfmemlint.memory.datasets import ARGUMENTS_THAT_CHANGE_ROWS, DATASETS
 if TYPE_CHECKING:
     from tfmemlint.analysis.interpreter import Interpreter
 
+FIRST_BATCH = "*batch"  # among the keywords of a call of `fit`
 _MNIST_READERS = (
     "tf.examples.tutorials.mnist.input_data",
     "tf.contrib.learn.datasets.mnist",
@@ -57,6 +58,30 @@ def _next_batch(machine: "Interpreter", call: Call) -> Value | None:
         return None
     images, labels = ((shape_of(call.receiver.attrs[name]) or ())[1:] for name in ("images", "labels"))
     return Seq((known_array(call, (rows, *images), "float32"), known_array(call, (rows, *labels), "uint8")), tuple)
+
+
+@handles("tensorflow_datasets.load")
+def _load_tfds(machine: "Interpreter", call: Call) -> Value | None:
+    split = call.keywords.get("split")
+    if call.spread or not split or is_none(split) or "batch_size" in call.keywords:
+        return None
+    if isinstance(split, Seq) and not split.items.open:
+        data: Value = Seq(Obj("dataset", call) for _ in split.items.values)
+    elif isinstance(assumed(split), str):
+        data = Obj("dataset", call)
+    else:
+        return None
+    return Seq((data, Unknown(event=call)), tuple) if assumed(call.keywords.get("with_info")) else data
+
+
+@handles("model.fit_generator")
+def first_batch(machine: "Interpreter", call: Call) -> Value | None:
+    """Of a `keras.utils.Sequence`, which Keras indexes."""
+    machine.escape(*(value for name, value in call.keywords.items() if name == "callbacks" or is_code(value)))
+    source = call.argument("x") or call.argument("generator")
+    if source and (method := machine.own_method(source, "__getitem__")):
+        call.keywords[FIRST_BATCH] = machine.call_back(method, call, ZERO)
+    return None
 
 
 @handles("dataset.map")

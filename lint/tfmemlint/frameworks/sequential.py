@@ -1,9 +1,10 @@
-"""Walks the program's own layers where a Sequential model, and not the program, is what calls them."""
+"""Walks the program's own layers where Keras is what calls them: in a Sequential model, or as a `Lambda`."""
 
 from typing import TYPE_CHECKING
 
 from tfmemlint.analysis.definitions import Instance
 from tfmemlint.analysis.events import Call
+from tfmemlint.analysis.functions import is_code
 from tfmemlint.analysis.values import Obj, Seq, Value
 from tfmemlint.frameworks.handlers import handles
 
@@ -21,3 +22,13 @@ def _stack(machine: "Interpreter", call: Call) -> Value | None:
             source = Obj("tensor", call)
             layer.parts[FORWARD] = Seq((source, machine.call_back(layer, call, source)), tuple)
     return None
+
+
+@handles("keras.layers.Lambda")
+def _lambda(machine: "Interpreter", call: Call) -> Value | None:
+    layer, function = Obj("layer", call), call.argument("function", 0)
+    if function and is_code(function):
+        source = Obj("tensor", call)
+        result = machine.call_back(function, call, source, spread="arguments" in call.keywords)
+        layer.parts[FORWARD] = Seq((source, result), tuple)
+    return layer

@@ -11,7 +11,7 @@ from tfmemlint.analysis.devices import placed_on
 from tfmemlint.analysis.events import Call
 from tfmemlint.analysis.flow import is_kind, made_by
 from tfmemlint.analysis.symbols import UndecidedError, assumed
-from tfmemlint.analysis.trace import Trace
+from tfmemlint.analysis.trace import Trace, per_trace
 from tfmemlint.analysis.values import Choice, Const, Dict, Expr, Flag, Opaque, Seq, Value, is_none
 from tfmemlint.frameworks.arrays import type_width
 from tfmemlint.memory.static import feeds, layers, models, ops, pipelines  # noqa: F401 (`layers` registers rules)
@@ -99,8 +99,16 @@ class Graph:
             return Tensor()
         if value not in self._known:
             self._known[value] = Tensor()  # a list can hold itself
-            self._known[value] = self._work_out(value)
+            self._known[value] = result = self._work_out(value)
+            if (stated := _stated_shapes(self.trace).get(value)) and isinstance(result, Tensor) and not result.size:
+                self._known[value] = self._restated(result, stated)
         return self._known[value]
+
+    def _restated(self, tensor: Tensor, set_shape: Call) -> Tensor:
+        shape = self.sizes(set_shape.argument("shape", 0))
+        if shape and tensor.batch and not shape[0]:
+            shape = (tensor.batch.share, *shape[1:])
+        return replace(tensor, shape=shape, opaque=False) if shape else tensor
 
     def _work_out(self, value: Value) -> Data:
         made = made_by(value)
@@ -253,6 +261,11 @@ class Graph:
         dtype = op.value("dtype")
         narrow = not is_none(dtype) and (type_width(dtype) or 2) < 4
         return 2 if narrow or self.mode.half_activations or (source.width == 2 and source.learns) else 4
+
+
+@per_trace
+def _stated_shapes(trace: Trace) -> dict[Value | None, Call]:
+    return {call.receiver: call for call in trace.all_calls if call.method == "set_shape" and call.by_default}
 
 
 def _is_chooser(device: Value) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from tfmemlint.analysis.flow import made_by
-from tfmemlint.analysis.values import External, Value, is_none
+from tfmemlint.analysis.values import External, Seq, Value, is_none
 from tfmemlint.frameworks.arrays import type_width
 from tfmemlint.memory.static.operation import Operation, UnknownError, rule
 from tfmemlint.memory.static.tensors import Data, Shape, Tensor, count, derived, leaves
@@ -181,6 +181,20 @@ def _recurrent(op: Operation) -> Data:
     if op.get("return_state"):
         return [output, *(derived((rows, units), output) for _ in range(op.row.defaults["states"]))]
     return output
+
+
+@rule
+def _unrolled(op: Operation) -> Data:
+    """Only its outputs count, since what a cell keeps may be swapped to the host."""
+    source, cell = op.tensor(), made_by(op.graph.chosen(op.value("cell")))
+    while cell and cell.name.endswith(("MultiRNNCell", "DropoutWrapper")) and cell.inputs:
+        inner = cell.inputs[0]
+        cell = made_by(inner.items.values[-1] if isinstance(inner, Seq) and inner.items.values else inner)
+    if not source.shape or not cell or not cell.name.endswith("Cell") or "num_proj" in cell.keywords:
+        raise UnknownError
+    output = derived((*source.shape[:2], op.graph.size(cell.argument("num_units", 0))), source)
+    output.likely = 4 * output.size
+    return [output, derived(None, output, view=True)]
 
 
 @rule

@@ -58,6 +58,8 @@ def rows() -> dict[str, Row]:
 def row_for(name: str) -> Row | None:
     if name.startswith("keras.losses."):
         return rows()["keras.losses"]
+    if name.startswith("keras.applications.") and name.endswith(".preprocess_input"):
+        return rows()["keras.applications.preprocess_input"]
     return rows().get(name.replace("tf.math.", "tf."))
 
 

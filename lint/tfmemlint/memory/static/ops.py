@@ -3,11 +3,16 @@
 import math
 from collections.abc import Sequence
 from itertools import zip_longest
+from typing import TYPE_CHECKING
 
-from tfmemlint.analysis.values import Seq, Value, is_none
+from tfmemlint.analysis.flow import made_by
+from tfmemlint.analysis.values import Const, Dict, Seq, Value, is_none
 from tfmemlint.frameworks.arrays import type_width
 from tfmemlint.memory.static.operation import Operation, UnknownError, rule
 from tfmemlint.memory.static.tensors import Batch, Data, Shape, Tensor, count, derived, leaves
+
+if TYPE_CHECKING:
+    from tfmemlint.memory.static.graph import Graph
 
 
 def _known(tensor: Tensor) -> Shape:
@@ -243,6 +248,25 @@ def _decode(op: Operation) -> Data:
 @rule
 def _bytes(op: Operation) -> Data:
     return Tensor(None, type_width(op.value("out_type")) or 1)
+
+
+def specified(graph: "Graph", spec: Value | None) -> Data:
+    """What a structure of `TensorSpec` or `FixedLenFeature` describes."""
+    if isinstance(spec, Seq):
+        return [specified(graph, part) for part in spec.items.values]
+    if isinstance(spec, Dict):
+        return {
+            key.key if not isinstance(key, Const) else key.value: specified(graph, part) for key, part in spec.pairs()
+        }
+    if not (made := made_by(spec)) or not made.name.endswith((".TensorSpec", ".FixedLenFeature")):
+        return Tensor()
+    dtype = made.argument("dtype", 1)
+    return Tensor(graph.sizes(made.argument("shape", 0)), (type_width(dtype) or 1) if dtype else 4)
+
+
+@rule
+def _parsed(op: Operation) -> Data:
+    return specified(op.graph, op.value("features"))
 
 
 def first_of(shape: Value | None) -> Value | None:

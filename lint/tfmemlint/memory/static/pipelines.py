@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 
 from tfmemlint.analysis.events import Call
 from tfmemlint.analysis.flow import is_kind, made_by
-from tfmemlint.analysis.values import Const, Dict, Opaque, Seq, Value, is_none
+from tfmemlint.analysis.values import Const, Opaque, Seq, Value, is_none
 from tfmemlint.frameworks.arrays import type_width
+from tfmemlint.memory.static.ops import specified
 from tfmemlint.memory.static.tensors import SMALLEST_DATASET, Batch, Data, Shape, Tensor, leaves
 
 if TYPE_CHECKING:
@@ -114,7 +115,9 @@ def _source(graph: "Graph", call: Call) -> Pipeline | None:
         length = graph.size(first) if len(call.args) == 1 else None
         return Pipeline(Tensor((), 8), length, length is not None)
     if name == "from_generator":
-        return Pipeline(_specified(graph, call.keywords.get("output_signature")))
+        if signature := call.keywords.get("output_signature"):
+            return Pipeline(specified(graph, signature))
+        return Pipeline(_generated(graph, call.argument("output_types", 1), call.argument("output_shapes", 2)))
     if name in ("image_dataset_from_directory", "flow_from_directory", "flow_from_dataframe"):
         return _images(graph, call)
     if (name == "flow" or call.name == _INPUT_FN) and not call.spread:
@@ -136,15 +139,10 @@ def _listed(data: Value | None) -> Pipeline | None:
     return Pipeline() if first.items.open else Pipeline(length=len(first.items.values), exact=True)
 
 
-def _specified(graph: "Graph", signature: Value | None) -> Data:
-    if isinstance(signature, Seq):
-        return [_specified(graph, part) for part in signature.items.values]
-    if isinstance(signature, Dict):
-        return {graph.constant(key): _specified(graph, part) for key, part in signature.pairs()}
-    if not (spec := made_by(signature)) or spec.name != "tf.TensorSpec":
-        return Tensor()
-    dtype = spec.argument("dtype", 1)
-    return Tensor(graph.sizes(spec.argument("shape", 0)), (type_width(dtype) or 1) if dtype else 4)
+def _generated(graph: "Graph", types: Value | None, shapes: Value | None) -> Data:
+    if isinstance(types, Seq) and isinstance(shapes, Seq):
+        return [_generated(graph, *pair) for pair in zip(types.items.values, shapes.items.values, strict=False)]
+    return Tensor(graph.sizes(shapes), type_width(types) or 1)
 
 
 def _images(graph: "Graph", call: Call) -> Pipeline:

@@ -10,6 +10,7 @@ from tfmemlint.analysis.flow import ancestry, is_kind, made_by
 from tfmemlint.analysis.modes import is_eager
 from tfmemlint.analysis.trace import Trace, per_trace
 from tfmemlint.analysis.values import Const, Dict, Seq, Value, is_none
+from tfmemlint.frameworks.inputs import FIRST_BATCH
 from tfmemlint.memory.static import pipelines
 from tfmemlint.memory.static.feeds import conformed
 from tfmemlint.memory.static.graph import Graph, Setting
@@ -141,6 +142,8 @@ def _batches(graph: Graph, call: Call) -> Pipeline:
     given = graph.chosen(call.argument("x") or call.argument("generator"))
     if pipelines.is_pipeline(given):
         return pipelines.pipeline(graph, given)
+    if FIRST_BATCH in call.keywords:
+        return pipelines.as_given(graph.data(call.keywords[FIRST_BATCH]), call)
     data = graph.data(given)
     if isinstance(given, Seq) and not given.site and isinstance(data, list) and data and isinstance(data[0], list):
         return pipelines.as_given(data[0], call)  # what a generator function yields
