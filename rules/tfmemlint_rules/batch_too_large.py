@@ -94,7 +94,7 @@ def _lower_the_batch(trace: Trace, overrun: Overrun) -> Fix | None:
         edit = edits.add_argument(call.site, f"batch_size={start}")
     elif call and call.api.returns not in ("array", "tensor"):  # it takes the batch size as an argument
         edit = scaled(trace, batch.value, batch.rows, start)
-    elif overrun.step.call.context.passes or (call and call.name == "tf.placeholder"):
+    elif overrun.step.call.context.passes or (call and (call.context.passes or call.name == "tf.placeholder")):
         edit = scaled(trace, batch.value, batch.rows, start, named=True)
     else:  # the number is the length of the data, which one step takes whole
         return None

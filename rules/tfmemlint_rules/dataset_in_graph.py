@@ -48,9 +48,11 @@ import libcst as cst
 
 from tfmemlint.analysis.devices import placed_on
 from tfmemlint.analysis.events import Call
+from tfmemlint.analysis.gpus import environment_stores
 from tfmemlint.analysis.modes import is_eager, release
 from tfmemlint.analysis.naming import tensorflow_alias
 from tfmemlint.analysis.problem import Problem
+from tfmemlint.analysis.symbols import assumed
 from tfmemlint.analysis.trace import Trace
 from tfmemlint.findings import Fix, Severity
 from tfmemlint.fix import edits
@@ -102,6 +104,9 @@ def check(trace: Trace) -> Iterator[Problem]:
 def _goes_to_gpu(trace: Trace, call: Call) -> bool:
     in_pipeline = any(outer.name.startswith("dataset.") for outer in call.context.stack)
     placed = any(scope.type != "gpu" for scope in placed_on(trace, call))
+    backends = (assumed(store.value) for store in environment_stores(trace, "KERAS_BACKEND"))
+    if call.name in CUT_INTO_BATCHES and any(backend != "tensorflow" for backend in backends):
+        return False
     return release(trace) >= COPIES_FROM and call.name not in _WEIGHTS and not in_pipeline and not placed
 
 

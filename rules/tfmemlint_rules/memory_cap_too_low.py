@@ -46,10 +46,10 @@ from tfmemlint.analysis.symbols import assumed
 from tfmemlint.analysis.trace import Trace
 from tfmemlint.analysis.values import Value
 from tfmemlint.findings import Fix, Severity
-from tfmemlint.memory.budget import declared_card, limits_of
+from tfmemlint.memory.budget import WRONG_UNIT_BELOW, declared_card, limits_of
 from tfmemlint.memory.estimate import LIKELY_SHARE
 from tfmemlint.memory.hardware import GIB, MIB, format_size
-from tfmemlint.memory.overruns import WRONG_UNIT_BELOW, Overrun, caused_by
+from tfmemlint.memory.overruns import Overrun, caused_by
 
 SEVERITY: Severity = "error"
 MEANT_AS_BYTES = WRONG_UNIT_BELOW  # as MiB it would be 64 TiB

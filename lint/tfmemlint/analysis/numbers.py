@@ -45,6 +45,12 @@ def scaled(trace: Trace, value: Value | None, old: int, new: int, named: bool = 
 
 def _is_named(number: Const) -> bool:
     parent = number.origin.parent if isinstance(number.origin, Site) else None
+    if parent and isinstance(parent.node, cst.Element) and isinstance(line := parent.enclosing(cst.Assign), Site):
+        return (
+            isinstance(line.node, cst.Assign)
+            and isinstance(line.node.targets[0].target, cst.Tuple)
+            and isinstance(line.node.value, cst.Tuple)
+        )
     if parent and isinstance(parent.node, cst.Arg):
         return bool(parent.node.keyword) or "DEFINE_" in parent.statement.text
     return not parent or isinstance(parent.node, cst.Assign | cst.AnnAssign | cst.Param | cst.DictElement)

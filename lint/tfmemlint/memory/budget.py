@@ -9,11 +9,12 @@ from tfmemlint.analysis.flow import ingredients, is_kind, made_by
 from tfmemlint.analysis.gpus import creates_devices, environment_stores, visible_gpus, wakers
 from tfmemlint.analysis.symbols import assumed
 from tfmemlint.analysis.trace import Trace
-from tfmemlint.analysis.values import Opaque, Seq, Value
+from tfmemlint.analysis.values import Opaque, Seq, Unknown, Value
 from tfmemlint.memory.hardware import GIB, LARGEST_GPU_BYTES, MIB, card_bytes, format_size, smallest_card_bytes
 from tfmemlint.source.fragment import Site
 
 SMALLEST_GPU_BYTES = 2 * GIB
+WRONG_UNIT_BELOW = 64 * MIB
 _UNIFIED = "TF_FORCE_UNIFIED_MEMORY"
 
 
@@ -92,10 +93,12 @@ def _holds(setting: Event, event: Event) -> bool:
 
 def _is_about_gpus(condition: Value) -> bool:
     unknowns = [part for part in ingredients(condition) if isinstance(part, Opaque)]
-    return all(
-        is_kind(part, "devices") or is_kind(part.parent, "devices") or not (part.event or part.parent)
-        for part in unknowns
-    )
+    return all(is_kind(part, "devices") or is_kind(part.parent, "devices") or _is_a_try(part) for part in unknowns)
+
+
+def _is_a_try(condition: Opaque) -> bool:
+    """Whether a `try` block raises is an unknown that comes from nowhere."""
+    return type(condition) is Unknown and not (condition.event or condition.parent or condition.sources)
 
 
 def limits_of(call: Call) -> list[tuple[Call, Value]]:
@@ -115,7 +118,9 @@ def _limit(trace: Trace, event: Event, first: Call | None) -> Cap | None:
                 if not isinstance(size := assumed(limit), int | float):
                     return None
                 caps.append(Cap(int(size * MIB), "memory_limit", limit, made.site))
-    return max(caps, key=lambda cap: cap.size, default=None)
+    largest = max(caps, key=lambda cap: cap.size, default=None)
+    # One in the wrong unit is reported by itself, and not again for all that it is too small for.
+    return largest if largest and largest.size >= WRONG_UNIT_BELOW else None
 
 
 def ask_for_card(trace: Trace, budget: Budget, need: int) -> None:

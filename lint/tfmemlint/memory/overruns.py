@@ -6,13 +6,12 @@ from typing import Literal
 from tfmemlint.analysis.problem import Place
 from tfmemlint.analysis.trace import Trace, per_trace
 from tfmemlint.memory.budget import Budget, ask_for_card, budget_at
-from tfmemlint.memory.hardware import GIB, MIB, format_size
+from tfmemlint.memory.hardware import GIB, format_size
 from tfmemlint.memory.static.steps import steps
 from tfmemlint.memory.static.tally import Part, Step
 
 Cause = Literal["layer", "dataset", "cap", "batch"]
 COMMON_GPU_BYTES = 16 * GIB  # to suggest a batch for, where no card is declared
-WRONG_UNIT_BELOW = 64 * MIB
 PARTS_SHOWN = 2
 
 
@@ -76,8 +75,6 @@ def overruns(trace: Trace) -> list[Overrun]:
     for step in steps(trace):
         if not (budget := budget_at(trace, step.call)):
             continue
-        if budget.cap and budget.cap.name == "memory_limit" and budget.cap.size < WRONG_UNIT_BELOW:
-            budget = budget._replace(cap=None)  # reported by itself
         if step.need > budget.size:
             found.append(Overrun(step, budget, _cause(step, budget)))
             continue

@@ -14,6 +14,7 @@ from tfmemlint.memory.static.tensors import SMALLEST_DATASET, Batch, Data, Shape
 if TYPE_CHECKING:
     from tfmemlint.memory.static.graph import Graph
 
+_NOT_DENSE = ("sparse", "ragged")  # these count as one sample
 DECLARED = ("tf.placeholder", "tf.placeholder_with_default", "keras.Input")
 
 
@@ -23,6 +24,8 @@ def declared(graph: "Graph", call: Call, given: Data | None) -> Tensor:
     if call.name == "keras.Input":
         if source := call.argument("tensor"):
             return single(graph.data(source))
+        if any(kind in call.keywords and graph.constant(call.keywords[kind]) is not False for kind in _NOT_DENSE):
+            return conformed(Tensor(), graph.sizes(written))
         whole = graph.sizes(call.argument("batch_shape"))
         sample = whole[1:] if whole else graph.sizes(written)
         return conformed(given, sample, width=type_width(call.argument("dtype")))

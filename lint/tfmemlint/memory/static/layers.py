@@ -8,9 +8,21 @@ from tfmemlint.frameworks.arrays import type_width
 from tfmemlint.memory.static.operation import Operation, UnknownError, rule
 from tfmemlint.memory.static.tensors import Data, Shape, Tensor, count, derived, leaves
 
-# The gradient of any other activation reads its input. Where either would do, the output is the one that is shared.
-_READ_THEIR_OUTPUT = ("relu", "relu6", "elu", "selu", "leaky_relu", "leakyrelu", "sigmoid", "tanh", "exp", "sqrt")
-_READ_THEIR_OUTPUT_TOO = ("softmax", "log_softmax")
+# Where a gradient could read either, the output counts, since the next layer keeps that anyway.
+_READ_THEIR_OUTPUT = (
+    "relu",
+    "relu6",
+    "elu",
+    "selu",
+    "leaky_relu",
+    "leakyrelu",
+    "sigmoid",
+    "tanh",
+    "exp",
+    "sqrt",
+    "softmax",
+    "log_softmax",
+)
 _READ_THEIR_INPUT = ("gelu", "silu", "swish", "mish", "softplus", "prelu", "hard_swish", "hard_silu")
 
 
@@ -31,7 +43,7 @@ def _name_of(op: Operation, function: Value | None) -> str:
 
 
 def _activated(source: Tensor, name: str) -> Tensor:
-    if name not in (*_READ_THEIR_OUTPUT, *_READ_THEIR_OUTPUT_TOO, *_READ_THEIR_INPUT):
+    if name not in (*_READ_THEIR_OUTPUT, *_READ_THEIR_INPUT):
         return source
     if name not in source.twins:
         source.twins[name] = output = derived(source.shape, source)

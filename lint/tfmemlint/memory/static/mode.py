@@ -9,8 +9,13 @@ from tfmemlint.analysis.symbols import assumed
 from tfmemlint.analysis.trace import Trace, per_trace
 from tfmemlint.analysis.values import Opaque, Unknown, Value, options
 
-_SET_TYPE = ("keras.mixed_precision.set_global_policy", "keras.mixed_precision.set_policy", "keras.backend.set_floatx")
-_SET_TYPE_TOO = ("keras.config.set_dtype_policy", "keras.config.set_floatx")
+_SET_TYPE = (
+    "keras.mixed_precision.set_global_policy",
+    "keras.mixed_precision.set_policy",
+    "keras.backend.set_floatx",
+    "keras.config.set_dtype_policy",
+    "keras.config.set_floatx",
+)
 _REWRITES = (
     "tf.train.enable_mixed_precision_graph_rewrite",
     "tf.mixed_precision.enable_mixed_precision_graph_rewrite",
@@ -34,7 +39,7 @@ class Mode(NamedTuple):
 def mode_of(trace: Trace) -> Mode:
     typed = [
         call
-        for call in trace.calls(*_SET_TYPE, *_SET_TYPE_TOO)
+        for call in trace.calls(*_SET_TYPE)
         if call.by_default and not any(assumed(given) in ("float32", "float64") for given in call.inputs)
     ]
     rewritten = (
