@@ -44,17 +44,13 @@ Commands that name no device need the `gpus` setting, with a GPU for each. The f
 that the script is started with. There is none under SLURM, where a mask is already set, or for Python's own launches.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-from tfmemlint.analysis.definitions import Function
-from tfmemlint.analysis.flow import ingredients
 from tfmemlint.analysis.gpus import MASK, masks
 from tfmemlint.analysis.overlaps import Worker, child_workers, shell_workers
 from tfmemlint.analysis.problem import Place, Problem
 from tfmemlint.analysis.trace import Trace
-from tfmemlint.analysis.values import Const
-from tfmemlint.findings import Edit, Fix, Severity
-from tfmemlint.source.launch import Word
+from tfmemlint.findings import Fix, Severity
 
 SEVERITY: Severity = "error"
 SUPERSEDES = ("unisolated-device",)
@@ -63,9 +59,11 @@ SUPERSEDES = ("unisolated-device",)
 def check(trace: Trace) -> Iterator[Problem]:
     for group in _rivals(shell_workers(trace)):
         if any(worker.trace is trace for worker in group):
-            yield _problem(trace, group, _own_gpus(trace, group))
+            from tfmemlint.analysis.own_gpus import own_gpus  # it needs the shell's parser
+
+            yield _problem(group, own_gpus(trace, group))
     for group in _rivals(child_workers(trace)):
-        yield _problem(trace, group, None)
+        yield _problem(group, None)
 
 
 def _rivals(workers: list[Worker]) -> Iterator[list[Worker]]:
@@ -93,8 +91,8 @@ def _compete(one: Worker, other: Worker) -> bool:
     return bool(first.used & second.used) or (first.share is None and first.visible == second.visible)
 
 
-def _problem(trace: Trace, group: list[Worker], fix: Fix | None) -> Problem:
-    count = "several" if any(worker.repeats for worker in group) else len(group)
+def _problem(group: list[Worker], fix: Fix | None) -> Problem:
+    count = "several" if any(worker.repeats or worker.stands_for_more for worker in group) else len(group)
     shares = [worker.claim.share for worker in group if worker.claim.share]
     common = frozenset.intersection(*(worker.claim.used for worker in group))
     gpu = f"GPU {min(common)}" if common else "the same GPU"
@@ -116,78 +114,3 @@ def _problem(trace: Trace, group: list[Worker], fix: Fix | None) -> Problem:
         related,
         fix,
     )
-
-
-def _own_gpus(trace: Trace, group: list[Worker]) -> Fix | None:
-    from tfmemlint.fix.launch_lines import counted_masks, with_mask
-
-    launches = [worker.launch for worker in group if worker.launch and worker.claim.sees_all]
-    spans = list(dict.fromkeys(launch.span for launch in launches))
-    launcher = trace.project.launcher
-    if len(launches) < len(group) or not launcher or any(each.allocation or each.repeats for each in launches):
-        return None
-    # An edit holds for every pass of its line, so all must have been judged; and other commands may have a GPU already.
-    ours = [each for each in launcher.launches if each.span in spans]
-    others = (each for each in launcher.launches if not set(launches).isdisjoint(each.alongside))
-    near = (*others, *(other for each in launches for other in each.alongside))
-    if (
-        not all(map(trace.follow, ours))
-        or any(MASK in each.environment for each in near)
-        or len({s.path for s in spans}) > 1
-    ):
-        return None
-    document = trace.project.read(spans[0].path).document(None)
-    used = [gpu for worker in group for gpu in worker.claim.used]
-    changes: Sequence[Edit | None] | None
-    if len(set(used)) == len(used) == len(group):
-        each_own = [_renumbered(trace, worker) for worker in group]
-        changes = list(dict.fromkeys(edit for own in each_own for edit in own or ())) if all(each_own) else None
-    elif set(used) != {"0"} or len(group) > (trace.settings.gpus or 0) or any(map(_uses_several_gpus, group)):
-        return None
-    elif len(spans) == len(launches):
-        changes = [with_mask(document, span, str(gpu)) for gpu, span in enumerate(spans)]
-    else:
-        changes = counted_masks(document, spans)
-    if not changes or None in changes:
-        return None
-    return Fix(
-        "Give each process its own GPU",
-        "unsafe",
-        tuple(filter(None, changes)),
-        "it replaces a mask that the script is started with",
-    )
-
-
-def _uses_several_gpus(worker: Worker) -> bool:
-    towers = any(each.call.context.passes for each in worker.claim.placements)
-    return towers or bool(worker.trace.making("strategy") or worker.trace.calls("keras.utils.multi_gpu_model"))
-
-
-def _renumbered(trace: Trace, worker: Worker) -> list[Edit] | None:
-    """The one argument that picks the GPU becomes the mask."""
-    from tfmemlint.fix.launch_lines import mask_for_argument, with_mask
-
-    assert worker.launch
-    span, document = worker.launch.span, trace.project.read(worker.launch.span.path).document(None)
-    sources = [
-        {part.origin for part in ingredients(each.name) if isinstance(part, Const) and isinstance(part.origin, Word)}
-        for each in worker.claim.placements
-    ]
-    words = set().union(*sources)
-    if not words and worker.claim.used == {"0"} and not _uses_several_gpus(worker):
-        return [edit] if (edit := with_mask(document, span, "0")) else None
-    if len(words) != 1 or not all(sources):
-        return None
-    word = words.pop()
-    is_number = (word.text or "").rpartition("=")[2].isdigit()
-    if is_number and (_has_other_uses(worker, word) or {(word.text or "").rpartition("=")[2]} != worker.claim.used):
-        return None
-    return mask_for_argument(document, span, word, is_number)
-
-
-def _has_other_uses(worker: Worker, word: Word) -> bool:
-    """A number may also be a seed, a shard or part of a file's name."""
-    calls = (call for call in worker.trace.all_calls if not isinstance(call.callee, Function))
-    inputs = [value for call in calls if call.name not in ("tf.device", "builtins.print") for value in call.inputs]
-    inputs += [arm.condition for call in worker.trace.all_calls for arm in call.context.arms]
-    return any(isinstance(part, Const) and part.origin == word for part in ingredients(*inputs))

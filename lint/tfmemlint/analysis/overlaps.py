@@ -29,8 +29,9 @@ class Worker:
     claim: Claim
     trace: Trace
     launch: Launch | None = None
-    repeats: bool = False  # it stands for the later passes of a loop, or for all of them
+    repeats: bool = False  # a loop runs copies of it at the same time
     beside: list["Worker"] = field(default_factory=list)  # earlier workers that still run when it starts
+    stands_for_more: bool = False  # such as a loop's later passes, so workers can't be counted
 
 
 def shell_workers(trace: Trace) -> list[Worker]:
@@ -68,8 +69,7 @@ def child_workers(trace: Trace) -> list[Worker]:
             beside = [other for by, other in earlier if _overlap(by, carrier, waits)]
             if carrier.name == TASK:
                 beside = beside[-max((_pool_size(carrier) or 2) - 1, 1) :]
-            stands_for_more = carrier.name == TASK or any(each.number is None for each in start.context.passes)
-            worker.repeats |= stands_for_more and any(other.place == worker.place for other in beside)
+            worker.stands_for_more = carrier.name == TASK or any(each.number is None for each in start.context.passes)
             worker.beside += beside
             if parent and trains and trains.precedes(start) and usually_with(trains, start):
                 worker.beside.append(parent)

@@ -1,5 +1,7 @@
 """Where each process creates its GPU devices, and the set-up that it asks for."""
 
+from itertools import zip_longest
+
 from tfmemlint.analysis.configs import GPU_COUNT, GROWTH, Opening, applied, openings
 from tfmemlint.analysis.events import Call, Event
 from tfmemlint.analysis.flow import is_kind, made_by
@@ -16,6 +18,8 @@ SET_GROWTH = "tf.config.set_memory_growth"
 SET_LIMIT = "tf.config.set_logical_device_configuration"
 SET_VISIBLE = "tf.config.set_visible_devices"
 _SETUP_WORDS = "CUDA_VISIBLE|ALLOW_GROWTH|memory_growth|visible_device|_device_configuration|gpu_options|GPUOptions"
+_WEIGHTED = ("keras.layers.Dense", "keras.layers.Conv")
+_NORMALISATION = "keras.layers.BatchNormalization"
 _SHAPES = {"input_shape", "input_dim", "batch_input_shape"}
 
 
@@ -34,19 +38,33 @@ def creators(trace: Trace) -> dict[Call | None, list[Call]]:
 
 
 def _builds(trace: Trace, call: Call) -> bool:
-    """Keras calls that only wake the GPUs for some arguments."""
-    if call.name in ("keras.Sequential", "model.add"):
-        given = call.args[0] if call.args else call.keywords.get("layers")
-        layers = [
-            made for value in (given.items.values if isinstance(given, Seq) else [given]) if (made := made_by(value))
-        ]
+    """Keras calls that only wake the GPUs for some layers."""
+    if call.name == "layer.__call__":
+        source = made_by(call.argument("inputs"))
+        given = [source.receiver if source else None, call.receiver]
+    elif call.name in ("keras.Sequential", "model.add"):
+        listed = call.args[0] if call.args else call.keywords.get("layers")
+        given = list(listed.items.values) if isinstance(listed, Seq) else [listed]
+    else:
+        return False
+    layers = [made for value in given if (made := made_by(value))]
+    if is_eager(trace, call):
         shaped = layers and (layers[0].name == "keras.Input" or not _SHAPES.isdisjoint(layers[0].keywords))
-        weighted = any(layer.name.startswith(("keras.layers.Dense", "keras.layers.Conv")) for layer in layers)
-        return bool(shaped) and weighted and is_eager(trace, call)
-    # Stand-alone Keras 2.2 asks a session which layouts the GPUs support.
-    if call.spelled.startswith("keras.layers.") and release(trace) < (2,):
-        return "Conv2D" in call.name and assumed(call.keywords.get("data_format")) == "channels_first"
-    return False
+        return bool(shaped) and any(layer.name.startswith(_WEIGHTED) for layer in layers)
+    # Stand-alone Keras 2.2 asks a session which image layouts the GPUs support.
+    layers = [layer for layer in layers if layer.spelled.startswith("keras.")] if release(trace) < (2,) else []
+    if call.name == "model.add" and layers and layers[0].name == _NORMALISATION:
+        earlier = (
+            each
+            for each in reversed(trace.calls("model.add"))
+            if each.receiver is call.receiver and each.precedes(call)
+        )
+        layers[:0] = filter(None, [next((made_by(each.argument("layer")) for each in earlier), None)])
+    return any(
+        layer.name == "keras.layers.Conv2D"
+        and (assumed(layer.keywords.get("data_format")) == "channels_first" or (after and after.name == _NORMALISATION))
+        for layer, after in zip_longest(layers, layers[1:])
+    )
 
 
 def _is_local(call: Call) -> bool:

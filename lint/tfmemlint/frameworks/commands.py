@@ -9,19 +9,19 @@ from typing import TYPE_CHECKING, Any
 import libcst as cst
 
 from tfmemlint.analysis.events import Call
-from tfmemlint.analysis.flow import ingredients, is_kind
-from tfmemlint.analysis.symbols import assumed, literal, template
-from tfmemlint.analysis.values import ABSENT, Const, Dict, Flag, Obj, Seq, Value, is_none
+from tfmemlint.analysis.flow import ingredients, is_kind, made_by
+from tfmemlint.analysis.symbols import assumed, lift, literal, template
+from tfmemlint.analysis.values import ABSENT, Const, Dict, Expr, Flag, Obj, Seq, Value, is_none
 from tfmemlint.findings import Span
 from tfmemlint.frameworks.environment import environ_of, working_folder
 from tfmemlint.frameworks.handlers import handles
 from tfmemlint.source.launch import Launch, Word
+from tfmemlint.source.shell.wrappers import MASK
 
 if TYPE_CHECKING:
     from tfmemlint.analysis.interpreter import Interpreter
 
 COMMANDS = ("os.system", *(f"subprocess.{name}" for name in ("Popen", "run", "call", "check_call", "check_output")))
-_MASK = "CUDA_VISIBLE_DEVICES"
 _NOTEBOOK_VARIABLE = re.compile(r"\$?\{[^{}]*\}|\$[a-z_]\w*")
 
 
@@ -40,6 +40,7 @@ def _start(machine: "Interpreter", call: Call) -> Value | None:
     given = call.argument(call.api.params[0])
     if given is None:
         return None
+    given = _unsplit(given)
     parts = given.items.values if isinstance(given, Seq) else (given,)
     texts = [_text(part) for part in parts]
     if not isinstance(call.site.node, cst.Call):
@@ -49,6 +50,15 @@ def _start(machine: "Interpreter", call: Call) -> Value | None:
     for launch, _ in launches:
         machine.trace.follow(launch)
     return Command(call, launches, not re.match(r"\s*(nvidia-smi|pip3?|ls|mkdir|rm|cp|mv|wget|unzip|tar|git)\b", line))
+
+
+def _unsplit(command: Value) -> Value:
+    """A line that is only split into words reads the same as a shell line."""
+    made = made_by(command)
+    if made and made.name == "shlex.split" and made.args:
+        return made.args[0]
+    words = assumed(command)
+    return lift(words) if isinstance(command, Expr) and isinstance(words, list) else command
 
 
 def _launches(machine: "Interpreter", call: Call, given: Value, texts: list[str]) -> list[tuple[Launch, bool]]:
@@ -69,10 +79,8 @@ def _launches(machine: "Interpreter", call: Call, given: Value, texts: list[str]
         launch = launch_of(words, **place)
         if launch and given.items.open:
             launch = replace(launch, arguments=(), more_arguments=True)
-        found = [(launch, False)] if launch else []
-    else:
-        found = launches_in(texts[0], **place)
-    return found
+        return [(launch, False)] if launch else []
+    return launches_in(texts[0], **place)
 
 
 def _environment(machine: "Interpreter", call: Call, span: Span) -> dict[str, Word]:
@@ -95,7 +103,7 @@ def _environment(machine: "Interpreter", call: Call, span: Span) -> dict[str, Wo
     # Whoever started this program may have given it GPUs, which its children inherit.
     launch = machine.trace.launch
     if unseen or machine.trace.kind == "open" or (launch and launch.allocation):
-        words.setdefault(_MASK, Word(None, span))
+        words.setdefault(MASK, Word(None, span))
     return words
 
 

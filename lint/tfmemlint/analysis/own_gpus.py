@@ -1,0 +1,84 @@
+"""The fix that gives each of a shell script's concurrent processes its own GPU."""
+
+from collections.abc import Sequence
+
+from tfmemlint.analysis.definitions import Function
+from tfmemlint.analysis.flow import ingredients
+from tfmemlint.analysis.gpus import MASK
+from tfmemlint.analysis.overlaps import Worker
+from tfmemlint.analysis.trace import Trace
+from tfmemlint.analysis.values import Const
+from tfmemlint.findings import Edit, Fix
+from tfmemlint.fix.launch_lines import counted_masks, mask_for_argument, with_mask
+from tfmemlint.source.launch import Word
+
+
+def own_gpus(trace: Trace, group: list[Worker]) -> Fix | None:
+    launches = [worker.launch for worker in group if worker.launch and worker.claim.sees_all]
+    spans = list(dict.fromkeys(launch.span for launch in launches))
+    launcher = trace.project.launcher
+    if len(launches) < len(group) or not launcher or any(each.allocation or each.repeats for each in launches):
+        return None
+    # An edit holds for every pass of its line, so all must have been judged; and other commands may have a GPU already.
+    ours = [each for each in launcher.launches if each.span in spans]
+    others = (each for each in launcher.launches if not set(launches).isdisjoint(each.alongside))
+    near = (*others, *(other for each in launches for other in each.alongside))
+    if (
+        not all(map(trace.follow, ours))
+        or any(MASK in each.environment for each in near)
+        or len({s.path for s in spans}) > 1
+    ):
+        return None
+    document = trace.project.read(spans[0].path).document(None)
+    used = [gpu for worker in group for gpu in worker.claim.used]
+    changes: Sequence[Edit | None] | None
+    if len(set(used)) == len(used) == len(group):
+        each_own = [_renumbered(trace, worker) for worker in group]
+        changes = list(dict.fromkeys(edit for own in each_own for edit in own or ())) if all(each_own) else None
+    elif set(used) != {"0"} or len(group) > (trace.settings.gpus or 0) or any(map(_uses_several_gpus, group)):
+        return None
+    elif len(spans) == len(launches):
+        changes = [with_mask(document, span, str(gpu)) for gpu, span in enumerate(spans)]
+    else:
+        changes = counted_masks(document, spans)
+    if not changes or None in changes:
+        return None
+    return Fix(
+        "Give each process its own GPU",
+        "unsafe",
+        tuple(filter(None, changes)),
+        "it replaces a mask that the script is started with",
+    )
+
+
+def _uses_several_gpus(worker: Worker) -> bool:
+    towers = any(each.call.context.passes for each in worker.claim.placements)
+    return towers or bool(worker.trace.making("strategy") or worker.trace.calls("keras.utils.multi_gpu_model"))
+
+
+def _renumbered(trace: Trace, worker: Worker) -> list[Edit] | None:
+    """The one argument that picks the GPU becomes the mask."""
+    assert worker.launch
+    span, document = worker.launch.span, trace.project.read(worker.launch.span.path).document(None)
+    sources = [
+        {part.origin for part in ingredients(each.name) if isinstance(part, Const) and isinstance(part.origin, Word)}
+        for each in worker.claim.placements
+    ]
+    words = set().union(*sources)
+    if not words and worker.claim.used == {"0"} and not _uses_several_gpus(worker):
+        return [edit] if (edit := with_mask(document, span, "0")) else None
+    if len(words) != 1 or not all(sources):
+        return None
+    word = words.pop()
+    is_number = (word.text or "").rpartition("=")[2].isdigit()
+    if is_number and (_has_other_uses(worker, word) or {(word.text or "").rpartition("=")[2]} != worker.claim.used):
+        return None
+    return mask_for_argument(document, span, word, is_number)
+
+
+def _has_other_uses(worker: Worker, word: Word) -> bool:
+    """A number may also be a seed, a shard or part of a file's name."""
+    calls = (call for call in worker.trace.all_calls if not isinstance(call.callee, Function))
+    inputs = [value for call in calls if call.name not in ("tf.device", "builtins.print") for value in call.inputs]
+    inputs += [arm.condition for call in worker.trace.all_calls for arm in call.context.arms]
+    return any(isinstance(part, Const) and part.origin == word for part in ingredients(*inputs))
