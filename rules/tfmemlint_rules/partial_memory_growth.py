@@ -49,7 +49,7 @@ from tfmemlint.analysis.processes import happens
 from tfmemlint.analysis.startup import SET_GROWTH, SET_LIMIT, SET_VISIBLE, may_be_set_up_unseen
 from tfmemlint.analysis.symbols import assumed
 from tfmemlint.analysis.trace import Trace
-from tfmemlint.analysis.values import Unknown, Value
+from tfmemlint.analysis.values import Obj, Unknown, Value
 from tfmemlint.findings import Fix, Position, Severity
 from tfmemlint.fix import edits
 from tfmemlint.frameworks.arrays import length_of
@@ -96,7 +96,8 @@ def _gpu_count(trace: Trace, call: Call, covered: int) -> int | None:
 
 def _runs_with(trace: Trace, call: Call, count: int) -> bool:
     """No test of the number of GPUs keeps the call to machines with fewer."""
-    given: dict[Value, object] = {length_of(each.result): count for each in trace.making("devices")}
+    listings = (each.result for each in trace.making("devices"))
+    given: dict[Value, object] = {length_of(each): count for each in listings if isinstance(each, Obj)}
     tests = [*((arm.condition, arm.taken) for arm in call.context.arms), *((test, True) for test in trace.assertions)]
     return all((value := assumed(test, given)) is None or bool(value) == taken for test, taken in tests)
 

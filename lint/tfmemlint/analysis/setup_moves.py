@@ -13,7 +13,7 @@ from tfmemlint.analysis.startup import creators
 from tfmemlint.analysis.trace import Trace
 from tfmemlint.findings import Edit
 from tfmemlint.fix import edits
-from tfmemlint.source.fragment import Site
+from tfmemlint.source.fragment import Site, descendants
 from tfmemlint.source.imports import imports_in
 from tfmemlint.source.lexing import skeleton
 
@@ -22,6 +22,8 @@ _HARMLESS = re.compile(
     r"|builtins\.(print|str|int|float|bool|len|format)$|logging\.|devices\."
 )
 _LOGS = ("debug", "info", "warning", "error", "exception")
+_MUTATORS = ("append", "extend", "update", "insert", "remove", "pop", "add_argument", "set_defaults")
+_ASSIGNMENTS = (cst.AssignTarget, cst.AugAssign, cst.AnnAssign, cst.For)
 _JUMPS = (cst.Return, cst.Break, cst.Continue, cst.Yield, cst.Global, cst.Nonlocal)
 
 
@@ -30,6 +32,11 @@ class _Statement:
     site: Site
     text: str
     events: list[Event] = field(default_factory=list)
+
+    @property
+    def jumps(self) -> bool:
+        defines = isinstance(self.site.node, cst.FunctionDef | cst.ClassDef)
+        return not defines and any(isinstance(node, _JUMPS) for node in descendants(self.site.node))
 
     @property
     def reads(self) -> set[str]:
@@ -45,14 +52,8 @@ class _Statement:
         node = self.site.node
         if isinstance(node, cst.FunctionDef | cst.ClassDef):
             return {node.name.value}
-        targets = [
-            *(
-                each.target
-                for kind in (cst.AssignTarget, cst.AugAssign, cst.AnnAssign, cst.For)
-                for each in self.site.find(kind)
-            ),
-            *(each.name for each in self.site.find(cst.AsName)),
-        ]
+        targets = [each.name for each in self.site.find(cst.AsName)]
+        targets += [each.target for each in descendants(node) if isinstance(each, _ASSIGNMENTS)]
         names = {_changed(part) for target in targets for part in _unpacked(target)}
         for each in self.site.find(cst.Expr):
             if (
@@ -63,9 +64,6 @@ class _Statement:
                 names.add(_changed(call.func.value))
         stored = {each.key for each in self.events if isinstance(each, Store) and isinstance(each.key, str)}
         return (names | stored | {each.bound_name for each in imports_in("\n" + self.text)}) - {"environ"}
-
-
-_MUTATORS = ("append", "extend", "update", "insert", "remove", "pop", "add_argument", "set_defaults")
 
 
 def _unpacked(target: cst.BaseExpression) -> list[cst.BaseExpression]:
@@ -86,7 +84,8 @@ def hoist(trace: Trace, setup: Event, waker: Call) -> tuple[Edit, ...] | None:
     if not statements:
         return None
     target, *others, last = statements
-    moving, staying = [last], []
+    moving = [last]
+    staying: list[_Statement] = []
     for statement in reversed(others):
         needed = any(statement.writes & each.reads for each in moving) or _prepares(statement)
         (moving if needed else staying).insert(0, statement)
@@ -112,7 +111,6 @@ def _prepares(statement: _Statement) -> bool:
 
 
 def _holds_back(earlier: _Statement, moved: _Statement) -> bool:
-    leaves = not isinstance(earlier.site.node, cst.FunctionDef | cst.ClassDef) and any(map(earlier.site.find, _JUMPS))
     changes_graph = any(
         isinstance(each, Call) and each.name in ("tf.reset_default_graph", "keras.backend.clear_session")
         for each in earlier.events
@@ -123,14 +121,12 @@ def _holds_back(earlier: _Statement, moved: _Statement) -> bool:
         isinstance(each, Call) and each.api.wakes and "probe" not in each.api.tags for each in earlier.events
     )
     shared = earlier.writes & moved.reads or moved.writes & set(re.findall(r"\w+", skeleton(earlier.text)))
-    return bool(leaves or shared or (opens and (changes_graph or uses_session)))
+    return bool(earlier.jumps or shared or (opens and (changes_graph or uses_session)))
 
 
 def _is_movable(trace: Trace, statement: _Statement, setup: Event) -> bool:
     node = statement.site.node
-    if isinstance(node, cst.With | cst.ClassDef) or (
-        not isinstance(node, cst.FunctionDef) and any(map(statement.site.find, _JUMPS))
-    ):
+    if isinstance(node, cst.With | cst.ClassDef) or (not isinstance(node, cst.FunctionDef) and statement.jumps):
         return False
     own_modules = (
         each
