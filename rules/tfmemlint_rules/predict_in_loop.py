@@ -11,7 +11,8 @@ steps, and graph mode, where they are cheap.
 ## What happens to memory
 
 Each call sets up a whole input pipeline. TensorFlow 2.0 to 2.3 and 2.11 are reported to leak host memory on each. On a
-current release it costs time and not memory: many times that of the `*_on_batch` method, for a small model.
+current release it costs time and not memory. On one row of a two-layer model, `predict` took 96 ms of CPU and
+`predict_on_batch` 1.2 ms, and neither grew in 150 calls (`benchmarks/predict.py`, TensorFlow 2.22.1, two shared cores).
 
 ## Example
 

@@ -20,18 +20,19 @@ class Mismatch(NamedTuple):
 
 def mismatches(trace: Trace, replicas: int | None) -> Iterator[Mismatch]:
     found = [batch for batch in batches(trace) if size_with(batch.size, 2)]
-    losses = [
+    stated: list[tuple[Value, Site | None]] = [
         (size, call.argument_site("global_batch_size") or call.site)
         for call in trace.calls("tf.nn.compute_average_loss")
         if (size := call.argument("global_batch_size"))
     ]
+    stated += [(c.args[0], c.site) for c in trace.all_calls if c.method == "get_per_replica_batch_size" and c.args]
     counts = (replicas,) if replicas else (2, 4)
     for batch in found:
         if _growth(batch) > 3:
             yield Mismatch(batch, too_small=False)
         elif _growth(batch) < 0.7:
             yield Mismatch(batch, too_small=True)
-        elif mismatch := _against(batch, found, losses or _scaled(trace, batch), counts):
+        elif mismatch := _against(batch, found, stated or _scaled(trace, batch), counts):
             yield mismatch
 
 
@@ -73,7 +74,9 @@ def _scaled(trace: Trace, batch: Batch) -> list[tuple[Value, Site | None]]:
         for product in trace.products
         if isinstance(product, Const | Expr) and product.fn is multiply and batch.size in product.inputs
     )
-    scaled = [product for product in products if any(map(is_replica_count, product.inputs))]
+    # One that goes to unseen code may be the size of the batches that are made there.
+    handed = {value for call in trace.all_calls if call.is_unseen for value in call.inputs}
+    scaled = [each for each in products if any(map(is_replica_count, each.inputs)) and each not in handed]
     bindings = [
         binding for event in batch.user.path() for scope in event.context.scope.chain() for binding in scope.history
     ]

@@ -129,11 +129,13 @@ def _loads(loop: Loop, ops: list[Call]) -> bool:
 
 
 def _walks_the_graph(loop: Loop) -> bool:
-    """It has one pass for each of the graph's variables or tensors."""
+    """It has one pass for each of the graph's variables or tensors, or for each entry of a dict of them."""
     given = [loop.iterable] if loop.iterable else []
     for part in ancestry(*given, stop=lambda part: not isinstance(part, Seq | Stream)):
         made = made_by(part)
         if is_kind(part, "tensor", "variable", "layer") or (made and made.name.endswith(_LISTS_THE_GRAPH)):
+            return True
+        if isinstance(part, Dict) or (made and made.method in ("items", "iteritems", "keys", "values")):
             return True
         if isinstance(part, Unknown) and is_kind(part.parent, "model", "layer"):
             return True

@@ -103,8 +103,8 @@ def _is_latch(branch: Site, taken: bool) -> bool:
     for assignment in (line.body[0] for line in lines if isinstance(line, cst.SimpleStatementLine)):
         if not isinstance(assignment, cst.Assign):
             continue
-        target = assignment.targets[0].target
-        target = target.value if isinstance(target, cst.Subscript) else target
+        written = assignment.targets[0].target
+        target = written.value if isinstance(written, cst.Subscript) else written
         sets_flag = branch.at(assignment.value).text in ("True", "False")
         if branch.at(target).text in tested and (sets_flag or asks_for_absence):
             return True

@@ -10,7 +10,7 @@ from tfmemlint.analysis.naming import fresh_name
 from tfmemlint.analysis.trace import Trace
 from tfmemlint.findings import Edit
 from tfmemlint.fix import edits
-from tfmemlint.source.fragment import Site
+from tfmemlint.source.fragment import Site, descendants
 
 _OWN_SCOPES = (cst.FunctionDef, cst.Lambda, cst.BaseComp, cst.ClassDef)
 
@@ -82,9 +82,10 @@ class Hoist:
 
 def _targets(loop: Site) -> list[str]:
     """The names that the loop's own code binds or changes, once for each place."""
-    written = [
-        *(node.target for kind in (cst.AssignTarget, cst.AugAssign, cst.AnnAssign) for node in loop.find(kind)),
-        *(node.target for kind in (cst.For, cst.NamedExpr, cst.Del) for node in loop.find(kind)),
-        *(node.name for kind in (cst.AsName, cst.FunctionDef, cst.ClassDef) for node in loop.find(kind)),
-    ]
+    written: list[cst.CSTNode] = []
+    for node in descendants(loop.node):
+        if isinstance(node, cst.AssignTarget | cst.AugAssign | cst.AnnAssign | cst.For | cst.NamedExpr | cst.Del):
+            written.append(node.target)
+        elif isinstance(node, cst.AsName | cst.FunctionDef | cst.ClassDef):
+            written.append(node.name)
     return [name.value for node in written for name in loop.at(node).find(cst.Name) if name.value != "self"]

@@ -69,7 +69,8 @@ def _in_context(trace: Trace, rule: DeclaredRule, call: Call) -> bool:
         return False
     if rule.in_loop is not None and rule.in_loop != bool(call.context.passes):
         return False
-    return not rule.device or ({each.type for each in placed_on(trace, call)} or {"none"}) == {rule.device}
+    types = {str(each.type) for each in placed_on(trace, call)} if rule.device else set()
+    return not rule.device or (types or {"none"}) == {rule.device}
 
 
 def _has_arguments(trace: Trace, rule: DeclaredRule, call: Call) -> bool:

@@ -13,12 +13,28 @@ from tfmemlint.analysis.flow import ingredients, is_kind, made_by
 from tfmemlint.analysis.repeats import FEW, Repeat, changes, made_in
 from tfmemlint.analysis.symbols import assumed, assumed_int, is_textual, modulo
 from tfmemlint.analysis.trace import Trace
-from tfmemlint.analysis.values import Carried, Choice, Const, Dict, Expr, Flag, Index, Opaque, Seq, Slice, Value
+from tfmemlint.analysis.values import (
+    Carried,
+    Choice,
+    Const,
+    Dict,
+    Expr,
+    Flag,
+    Index,
+    Opaque,
+    Seq,
+    Slice,
+    Unknown,
+    Value,
+)
 from tfmemlint.frameworks.arrays import shape_of
 
 _SAMPLES = 24  # passes of each loop that are tried
 _CONVERSIONS = ("tf.constant", "tf.convert_to_tensor", "tf.cast", "np.array", "np.asarray")
 _DRAWS_A_FLOAT = ("random.random", "random.uniform", "random.gauss", "time.time")
+_DRAWS_AN_INT = ("random.randint", "random.randrange", "np.random.randint")
+_LISTS_PATHS = ("os.listdir", "glob.glob", "tf.io.gfile.glob")
+_JOINS = ("tf.concat", "np.concatenate", "np.append", "np.vstack", "np.hstack")
 _NOT_A_NUMBER = (operator.eq, operator.lt, operator.le, operator.not_, operator.is_, operator.contains, bool)
 _MAY_BE_NUMPY = (math.ceil, math.floor, math.prod)  # they stand for NumPy's functions too
 
@@ -41,9 +57,11 @@ def changing_argument(trace: Trace, repeat: Repeat, relaxed: bool) -> Cause | No
                 return Cause("value", parameter, value)
             if _is_new_object(value, call):
                 return Cause("object", parameter, value)
+            if not relaxed and _is_joined_on(seen):
+                return Cause("shape", parameter, value)
             for axis in () if relaxed else range(len(_sizes(value))):
                 sizes = [known[axis] for each in seen if len(known := _sizes(each)) > axis]
-                if _distinct(repeat, sizes) >= FEW:
+                if _distinct(repeat, sizes) >= FEW or (_is_drawn(sizes[-1]) and _is_fresh(sizes[-1], repeat)):
                     return Cause("shape", parameter, value)
     return None
 
@@ -73,17 +91,52 @@ def _is_python(value: Value) -> bool:
             return _is_python(value.sources[0])
         case Seq():
             return all(isinstance(item, Const) for item in value.items.values)
-    return isinstance(value, Index | Flag) or _is_drawn(value)
+    return isinstance(value, Index | Flag) or _is_drawn(value) or _is_converted(value) or _is_path(value)
 
 
 def _is_drawn(value: Value) -> bool:
-    return bool((made := made_by(value)) and made.name in _DRAWS_A_FLOAT)
+    made = made_by(value)
+    if made and made.name in _DRAWS_AN_INT and len(made.inputs) <= 2 and not made.keywords:
+        *_, low, high = 0, 0, *map(assumed_int, made.args)
+        return low is not None and high is not None and high - low >= FEW
+    return bool(made and made.name in _DRAWS_A_FLOAT)
+
+
+def _is_fresh(value: Value, repeat: Repeat) -> bool:
+    return any(made_in(value, loop) for loop in repeat.loops)
+
+
+def _is_converted(value: Value) -> bool:
+    made = made_by(value)
+    return bool(made and made.method == "tolist") or (isinstance(value, Expr) and value.fn is float)
+
+
+def _is_path(value: Value) -> bool:
+    """One entry of a folder's listing."""
+    if not isinstance(value, Unknown) or not isinstance(value.parent, Unknown) or not isinstance(value.member, Index):
+        return False
+    return any((made := made_by(each)) and made.name in _LISTS_PATHS for each in (value.parent, *value.parent.sources))
+
+
+def _is_joined_on(seen: list[Value]) -> bool:
+    """It is the argument of the pass before with more joined on, as in decoding."""
+    value = seen[-1]
+    while (made := made_by(value)) and made.name in _CONVERSIONS and made.args:
+        value = made.args[0]
+    if not made or made.name not in _JOINS or not made.args or not made.context.passes or len(seen) < 2:
+        return False
+    joined = made.args[0].items.values if isinstance(made.args[0], Seq) else made.args[:1]
+    before = made_by(seen[-2])
+    earlier = (seen[-2], *(before.args[:1] if before and before.name in _CONVERSIONS else ()))
+    return any(part in earlier for part in joined)
 
 
 def _takes_many_values(trace: Trace, repeat: Repeat, seen: list[Value]) -> bool:
     value = seen[-1]
     if assumed(value, {loop.index: 1 for loop in repeat.loops}) is not None:
         return _distinct(repeat, seen) >= FEW
+    if _is_path(value):
+        return any(loop.index is getattr(value, "member", None) for loop in repeat.loops)
     parts = list(ingredients(value))
     if any(isinstance(part, Choice) or _is_coarse(part) for part in parts):
         return False
@@ -92,7 +145,7 @@ def _takes_many_values(trace: Trace, repeat: Repeat, seen: list[Value]) -> bool:
         often = (pass_count(loop) or FEW) >= FEW
         if often and any(part is loop.index or _drifts(part, repeat) for part in parts):
             return True
-        measured = isinstance(value, Expr) and value.fn is float and not any(isinstance(p, Carried) for p in parts)
+        measured = _is_converted(value) and not any(isinstance(p, Carried) for p in parts)
         if often and current and (measured or any(map(_is_drawn, parts))) and changes(trace, value, current):
             return True
     return False
