@@ -15,10 +15,11 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 from lsprotocol import types
-from pytest_lsp import ClientServerConfig
+from pytest_lsp import LanguageClient
 
 TARGET_SECONDS = 0.1
 TARGET_GROWTH = 1.1  # of memory, from the first fifth of the edits to the last
+KEYSTROKE_SECONDS = 0.1  # from an answer to the next edit
 PAUSE_SECONDS = 0.3  # long enough for the refresh of importers to start
 PACKAGE_EDITS = 60
 
@@ -95,6 +96,8 @@ def training_script(stages=31):
 class Session:
     def __init__(self, client, path, text):
         self.client, self.uri, self.text, self.version = client, path.as_uri(), text, 0
+        self.published, self.diagnostics = asyncio.Queue(), []
+        client.feature(types.TEXT_DOCUMENT_PUBLISH_DIAGNOSTICS)(lambda params: self.published.put_nowait(params))
         server = client._server.pid
         children = Path(f"/proc/{server}/task/{server}/children").read_text().split()
         self.processes = [server, *children]
@@ -125,16 +128,16 @@ class Session:
         document = types.VersionedTextDocumentIdentifier(uri=self.uri, version=self.version)
         change = types.TextDocumentContentChangeWholeDocument(text)
         self.client.text_document_did_change(types.DidChangeTextDocumentParams(document, [change]))
-        await self.answer()
+        self.diagnostics = await self.answer()
 
     async def timed_edit(self):
         return await self.timed(self.edit(), [each for each in self.processes if each != self.full_worker])
 
     async def answer(self):
         while True:
-            params = await self.client.wait_for_notification(types.TEXT_DOCUMENT_PUBLISH_DIAGNOSTICS)
+            params = await self.published.get()
             if (params.uri, params.version) == (self.uri, self.version):
-                return
+                return params.diagnostics
 
     async def refresh(self):
         """A request for fixes is answered only after the file's importers are traced."""
@@ -147,14 +150,17 @@ class Session:
 
 @asynccontextmanager
 async def editing(path, text):
-    client = await ClientServerConfig([sys.executable, "-P", "-m", "tfmemlint", "server"]).start()
+    client, problems = LanguageClient(), []
+    for method in (types.WINDOW_SHOW_MESSAGE, types.WINDOW_LOG_MESSAGE):
+        client.feature(method)(lambda params: problems.append(params))
+    await client.start_io(sys.executable, "-P", "-m", "tfmemlint", "server")
     await client.initialize_session(types.InitializeParams(types.ClientCapabilities()))
     try:
         yield Session(client, path, text)
     finally:
         await client.shutdown_session()
         await client.stop()
-    if problems := client.messages + client.log_messages:
+    if problems:
         sys.exit(problems[0].message)
 
 
@@ -175,11 +181,12 @@ async def in_script(edits):
             await session.open()
             for edit in range(edits):
                 samples.append(await session.timed_edit())
-                if not session.client.diagnostics[session.uri]:
+                if not session.diagnostics:
                     sys.exit("the script's fault was not found")
-                if edit % 5 == 0:
+                if edit % 10 == 0:
                     await session.refresh()
                     memory.append(session.memory())
+                await asyncio.sleep(KEYSTROKE_SECONDS)
     fifth = max(len(memory) // 5, 1)
     tail = row(f"an edit in a script of {len(text.splitlines())} lines", samples)
     return tail, max(memory[:fifth]), max(memory[-fifth:])

@@ -9,6 +9,7 @@ import signal
 import threading
 from collections.abc import Callable
 from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import ParamSpec, TypeVar
@@ -50,6 +51,8 @@ class Worker:
         except BrokenProcessPool:
             self._pool = self._start()
             future = self._pool.submit(work)
+        with suppress(BrokenProcessPool):
+            self._pool.submit(gc.collect)  # the job's traces are freed once its answer is on its way
         answer = await asyncio.wrap_future(future)
         if revision != self._revision.value:
             raise Outdated
@@ -80,7 +83,8 @@ def _prepare(revision: ctypes.c_longlong) -> None:
     threading.Thread(target=_end_with_the_server, daemon=True).start()
     import tfmemlint.runner.work  # noqa: F401
 
-    gc.freeze()  # so that no collection during an edit walks the imported modules
+    gc.freeze()  # so that no collection walks the imported modules
+    gc.set_threshold(0)  # not gc.disable(): a long check sets a threshold of its own
 
 
 def _end_with_the_server() -> None:
