@@ -62,6 +62,7 @@ class Graph:
     replicated: bool = False  # `multi_gpu_model` puts the work on the GPUs, wherever the model was built
 
     def __post_init__(self) -> None:
+        self._places: dict[Hashable, Place] = {}
         self._known: dict[Value, Data] = {}
         self.pipelines: dict[Value, pipelines.Pipeline] = {}
 
@@ -194,7 +195,7 @@ class Graph:
 
     def placed(self, result: Data, call: Call, made: Call | None = None) -> Data:
         """Says where the new tensors are computed, and how often."""
-        place = self.place_of(call)._replace(call=made or call, name=(made or call).name.rpartition(".")[2])
+        place = self.place_of(call)._replace(call=made or call)
         for position, tensor in enumerate(leaves(result)):
             if call.context.passes and not tensor.place.call and not self._is_steady(tensor, call, position):
                 place = place._replace(times=0)
@@ -218,6 +219,12 @@ class Graph:
         return before == tensor.shape
 
     def place_of(self, call: Call) -> Place:
+        key = call.context.passes, call.context.entered
+        if key not in self._places:
+            self._places[key] = self._find_place(call)
+        return self._places[key]
+
+    def _find_place(self, call: Call) -> Place:
         times, device = self.place.times, self.place.device
         for each in call.context.passes:
             if not (self.step.call and self.step.call.pass_of(each.loop)):
@@ -230,9 +237,11 @@ class Graph:
             device = HOST if any(s.type == "cpu" for s in scopes) else scope.name.key if index is None else index
             if index is None and any(each.number is None for each in scope.call.context.passes):
                 times = 0  # the towers after the first, each on a GPU of its own
-        return Place("", call, device, times)
+        return Place(device=device, times=times)
 
     def trains(self, op: Operation) -> bool:
+        if self.step.trained is not None and not self.step.trained:
+            return False
         callers = (call.receiver for call in (*op.call.context.stack, *op.made.context.stack))
         owners = {op.made.result, op.made.receiver, *self.owners, *callers}
         switches = [op.value("trainable"), *(made.keywords.get("trainable") for made in map(made_by, owners) if made)]
@@ -244,15 +253,16 @@ class Graph:
         halved = self.mode.half_weights or (op.is_layer and (type_width(op.value("dtype")) or 4) < 4)
         width = min(width, 2) if halved else 4 if op.is_layer and op.made.name.startswith("keras.") else width
         key: Hashable = op.made
-        times = min(self.place_of(op.made).times, self.place_of(op.call).times)
+        place = self.place_of(op.call)
+        times = min(self.place_of(op.made).times, place.times)
         if "scoped-weights" in op.made.api.tags and self.mode.reuses:
             scopes = [made.argument("name_or_scope") for made in map(made_by, op.made.inside("variable_scope")) if made]
             names = (assumed(name) for name in (*scopes, op.value("name")))
             key, times = (*(name for name in names if isinstance(name, str)), trained), min(times, 1)
         # A device function or setter most often keeps the weights on the host.
-        scopes_around = [each for call in (op.made, op.call) for each in placed_on(self.trace, call)]
+        scopes_around = [each for call in {op.made, op.call} for each in placed_on(self.trace, call)]
         on_host = any(each.type != "gpu" or _is_chooser(each.call.inputs[-1]) for each in scopes_around)
-        device = HOST if on_host else self.place_of(op.call).device
+        device = HOST if on_host else place.device
         weights = Weights(key, (trained + fixed) * width, trained * width * self.trains(op), device, times, op.made)
         self.step.all_weights.append(weights)
         return weights

@@ -1,11 +1,12 @@
 """Evaluates numbers that the program takes from shapes, such as `x.get_shape().as_list()[-1]`."""
 
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from tfmemlint.analysis.flow import is_kind
 from tfmemlint.analysis.symbols import DESCEND, UndecidedError, evaluate
-from tfmemlint.analysis.values import Flag, Opaque, Value
-from tfmemlint.memory.static.tensors import Tensor
+from tfmemlint.analysis.values import Const, Flag, Opaque, Value
+from tfmemlint.memory.static.tensors import Shape, Tensor
 
 if TYPE_CHECKING:
     from tfmemlint.memory.static.graph import Graph
@@ -17,46 +18,47 @@ _ARITHMETIC = ("__mul__", "__rmul__", "__add__", "__radd__", "__sub__", "__floor
 
 def evaluated(graph: "Graph", value: Value) -> Any:
     """With flags at their defaults. Raises UndecidedError where it can't be told."""
-
-    def known(part: Value) -> Any:
-        return evaluate(part, resolve)
-
-    def shape(part: Value) -> tuple[int | None, ...]:
-        tensor = graph.data(part)
-        if not isinstance(tensor, Tensor) or tensor.shape is None:
-            raise UndecidedError
-        return tensor.shape
-
-    def resolve(part: Value) -> Any:
-        if isinstance(part, Flag):
-            return known(part.default) if part.default else DESCEND
-        if not isinstance(part, Opaque):
-            return DESCEND
-        if part.parent:
-            return member(part.parent, part.member)
-        if not (call := part.event) or not call.inputs:
-            return DESCEND
-        first = call.inputs[0]
-        if call.name in _READ_SHAPE or call.method == "get_shape":
-            return shape(first)
-        if call.method == "as_list":
-            return list(known(first))
-        if call.method in _ARITHMETIC and call.args:
-            return getattr(known(first), call.method)(known(call.args[0]))
-        return known(first) if call.name in _PASS_ON else DESCEND
-
-    def member(owner: Value, name: str | Value) -> Any:
-        if isinstance(name, Value):
-            return known(owner)[known(name)]
-        if name in ("shape", "_keras_shape"):
-            return shape(owner)
-        if name in ("ndims", "rank", "__len__") and not is_kind(owner, "array", "dataset"):
-            return len(known(owner))
-        if name == "num_replicas_in_sync" and graph.step.replicas:
-            return graph.step.replicas
-        return known(owner) if name in ("value", "dims") else DESCEND
-
+    if isinstance(value, Const):
+        return value.value
     try:
-        return known(value)
+        return evaluate(value, partial(_resolve, graph))
     except (TypeError, LookupError, AttributeError, ArithmeticError) as error:
         raise UndecidedError from error
+
+
+def _resolve(graph: "Graph", part: Value) -> Any:
+    if isinstance(part, Flag):
+        return evaluated(graph, part.default) if part.default else DESCEND
+    if not isinstance(part, Opaque):
+        return DESCEND
+    if part.parent:
+        return _member(graph, part.parent, part.member)
+    if not (call := part.event) or not call.inputs:
+        return DESCEND
+    first = call.inputs[0]
+    if call.name in _READ_SHAPE or call.method == "get_shape":
+        return _shape(graph, first)
+    if call.method == "as_list":
+        return list(evaluated(graph, first))
+    if call.method in _ARITHMETIC and call.args:
+        return getattr(evaluated(graph, first), call.method)(evaluated(graph, call.args[0]))
+    return evaluated(graph, first) if call.name in _PASS_ON else DESCEND
+
+
+def _member(graph: "Graph", owner: Value, name: str | Value) -> Any:
+    if isinstance(name, Value):
+        return evaluated(graph, owner)[evaluated(graph, name)]
+    if name in ("shape", "_keras_shape"):
+        return _shape(graph, owner)
+    if name in ("ndims", "rank", "__len__") and not is_kind(owner, "array", "dataset"):
+        return len(evaluated(graph, owner))
+    if name == "num_replicas_in_sync" and graph.step.replicas:
+        return graph.step.replicas
+    return evaluated(graph, owner) if name in ("value", "dims") else DESCEND
+
+
+def _shape(graph: "Graph", value: Value) -> Shape:
+    tensor = graph.data(value)
+    if not isinstance(tensor, Tensor) or tensor.shape is None:
+        raise UndecidedError
+    return tensor.shape

@@ -23,7 +23,7 @@ class UnknownError(Exception):
 
 
 class Row(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
     rule: str
     names: tuple[str, ...] = ()
@@ -34,7 +34,7 @@ class Row(BaseModel):
 
 
 class _Table(BaseModel):
-    model_config = ConfigDict(extra="forbid")
+    model_config = ConfigDict(extra="forbid", defer_build=True)
 
     synonyms: dict[str, tuple[str, ...]]
     op: list[Row]

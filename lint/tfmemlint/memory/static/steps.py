@@ -16,6 +16,7 @@ from tfmemlint.memory.static.feeds import conformed
 from tfmemlint.memory.static.graph import Graph, Setting
 from tfmemlint.memory.static.mode import frozen_at
 from tfmemlint.memory.static.models import applied
+from tfmemlint.memory.static.operation import row_for
 from tfmemlint.memory.static.ops import loss_of
 from tfmemlint.memory.static.pipelines import DEFAULT_BATCH, Pipeline
 from tfmemlint.memory.static.tally import Step, tally
@@ -32,6 +33,7 @@ _KERAS = (
 )
 _SESSION = ("session.run", "tensor.eval", "tensor.run", "slim.learning.train")
 _BUILDERS = ("layer.__call__", "keras.layers.Embedding", "layer.add_weight", "model.add_weight")
+_CAN_BE_HUGE = ("dense", "convolution", "embedding", "recurrent", "attention", "variable")
 _VARIABLES = {"optimizer.minimize": 2, "optimizer.compute_gradients": 1, "tf.gradients": 1, "tape.gradient": 1}
 
 Finder = Callable[[Trace, Call, int | None], Step | None]
@@ -60,11 +62,15 @@ def planned_steps(trace: Trace) -> list[Step]:
 
 
 def built_weights(trace: Trace) -> list[Weights]:
-    """Those on a GPU, whether or not a step is seen to use them."""
+    """Large weights on a GPU that no step is seen to use."""
     if not has_weights(trace):
         return []
     graph = Graph(trace, Setting())
+    counted = {weights.made.result for step in steps(trace) for weights in step.weights}
+    counted |= {step.call.receiver for step in steps(trace) if step.call.receiver}
     for call in (*trace.making("variable", "model"), *trace.tagged("scoped-weights"), *trace.calls(*_BUILDERS)):
+        if call.result in counted or _adds_nothing(call, counted):
+            continue
         with suppress(RecursionError):
             if call.by_default and call.name in ("keras.layers.Embedding", "keras.Sequential"):
                 applied(graph, call.result, Tensor(), call)
@@ -72,6 +78,12 @@ def built_weights(trace: Trace) -> list[Weights]:
                 graph.data(call.result)
     found = (each for each in graph.step.all_weights if each.device != HOST and each.times and each.made.by_default)
     return [each for each in found if each.size > WORTH_A_LOOK and replicas_of(trace, each.made) != 0]
+
+
+def _adds_nothing(call: Call, counted: set[Value]) -> bool:
+    layer = call.receiver if call.method == "__call__" else None
+    row = row_for((made_by(layer) or call).name)
+    return layer in counted or isinstance(layer, Instance) or bool(row and row.rule not in _CAN_BE_HUGE)
 
 
 def _candidates(trace: Trace) -> Iterator[tuple[Call, Finder]]:

@@ -38,7 +38,6 @@ class Weights(NamedTuple):
 
 
 class Place(NamedTuple):
-    name: str = ""
     call: Call | None = None
     device: Hashable = None
     times: int = 1  # a loop's later passes are walked once
@@ -78,7 +77,7 @@ Data = Tensor | list["Data"] | dict[Any, "Data"]
 
 def count(shape: Iterable[int | None] | None) -> int:
     """What is unknown counts as zero."""
-    return 0 if shape is None else math.prod(size or 0 for size in shape)
+    return 0 if shape is None else math.prod([size or 0 for size in shape])
 
 
 def leaves(data: Data) -> Iterator[Tensor]:
@@ -90,7 +89,7 @@ def leaves(data: Data) -> Iterator[Tensor]:
 
 
 def derived(shape: Shape | None, *inputs: Tensor, view: bool = False) -> Tensor:
-    batched = max((tensor for tensor in inputs if tensor.batch), key=lambda tensor: tensor.size, default=None)
+    batched = max([t for t in inputs if t.batch], key=lambda t: t.size, default=None) if len(inputs) > 1 else None
     model = batched or (inputs[0] if inputs else Tensor())
     if shape is not None:
         shape = tuple(size if size and size > 0 else None for size in shape)
@@ -100,7 +99,7 @@ def derived(shape: Shape | None, *inputs: Tensor, view: bool = False) -> Tensor:
 
 def single(data: Data) -> Tensor:
     """One tensor, or an unknown one that stands for several."""
-    found = list(leaves(data))
+    found = [data] if isinstance(data, Tensor) else list(leaves(data))
     return found[0] if len(found) == 1 else derived(None, *found, view=True)
 
 
