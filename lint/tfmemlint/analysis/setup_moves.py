@@ -52,7 +52,7 @@ class _Statement:
         node = self.site.node
         if isinstance(node, cst.FunctionDef | cst.ClassDef):
             return {node.name.value}
-        targets = [each.name for each in self.site.find(cst.AsName)]
+        targets: list[cst.BaseExpression] = [each.name for each in self.site.find(cst.AsName)]
         targets += [each.target for each in descendants(node) if isinstance(each, _ASSIGNMENTS)]
         names = {_changed(part) for target in targets for part in _unpacked(target)}
         for each in self.site.find(cst.Expr):
