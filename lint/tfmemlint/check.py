@@ -5,9 +5,10 @@ import shlex
 from dataclasses import replace
 
 from tfmemlint import baseline
-from tfmemlint.findings import Finding
+from tfmemlint.findings import Finding, Span
 from tfmemlint.paths import shown
 from tfmemlint.request import Report, Request
+from tfmemlint.runner.jobs import Result
 from tfmemlint.runner.merge import merged
 from tfmemlint.runner.plan import Plan
 from tfmemlint.runner.pool import rare_collections
@@ -30,10 +31,11 @@ def _check_root(selection: Selection, request: Request, report: Report) -> None:
     root, named = selection.root, set(selection.files)
     results = Plan(selection, request, report.files).run()
     errors = dict.fromkeys(error for result in results for error in result.errors)
+    fed = _fed_by(results, {path for path in selection.named if kind_of(path) == "config"})
     findings = [
         finding
         for finding in (*errors, *merged([program for result in results for program in result.programs]))
-        if any(span.path in named for span in finding.spans)
+        if (any(span.path in named for span in finding.spans) or (finding.rule, finding.span) in fed)
         and root.enabled(finding.rule, finding.span.path)
         and not is_suppressed(finding, report.files)
     ]
@@ -46,6 +48,12 @@ def _check_root(selection: Selection, request: Request, report: Report) -> None:
     report.silences += dict.fromkeys(silences)
     report.unset |= {name for result in results for name in result.unset}
     report.failures += [result.failure for result in results if result.failure]
+
+
+def _fed_by(results: list[Result], configs: set[str]) -> set[tuple[str, Span]]:
+    """A value in a config file may decide a branch and leave no mark, so naming one asks for all its readers' findings."""
+    programs = (program for result in results if not configs.isdisjoint(result.used) for program in result.programs)
+    return {(finding.rule, finding.span) for program in programs for finding in program.findings}
 
 
 def _within(finding: Finding, named: set[str]) -> Finding:

@@ -62,7 +62,7 @@ def check(trace: Trace) -> Iterator[Problem]:
     on_gpu = [each for each in placements(trace) if each.type == "gpu"]
     if not on_gpu or trace.kind == "open" or trace.settings.gpus == 1 or may_be_limited(trace):
         return
-    if not trace.closed or (trace.kind == "script" and trace.may_hide(r"\.device\([^)]*(%|format|\+|\{)")):
+    if not trace.finished or (trace.kind == "script" and trace.may_hide(r"\.device\([^)]*(%|format|\+|\{)")):
         trace.silence(on_gpu[0].site, "code that can't be seen may hide the other GPUs, or use them")
         return
     judged: set[Placement] = set()

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from tfmemlint.analysis.conditions import choose, may_be_absent, present
 from tfmemlint.analysis.definitions import Bound, Class, Function, Instance, Module, Native, Super, Wrapped
+from tfmemlint.analysis.effort import PassedOver
 from tfmemlint.analysis.items import ItemAccess
 from tfmemlint.analysis.methods import is_text_method, method_of
 from tfmemlint.analysis.values import (
@@ -109,6 +110,8 @@ class AttributeAccess(ItemAccess, ABC):
             if value not in owner.parts:
                 owner.parts[value] = Wrapped(value.kind, value.event, self._bind(value.function, owner, site))
             return owner.parts[value]
+        if isinstance(value, PassedOver):
+            return Bound(value, (owner,)) if "@property" not in value.text[:100] else Unknown(value.reason)
         if not isinstance(value, Function) or value.binds == "nothing":
             return value
         if value.binds == "class":

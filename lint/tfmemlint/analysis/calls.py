@@ -4,6 +4,7 @@ from abc import ABC
 
 from tfmemlint.analysis.conditions import present
 from tfmemlint.analysis.definitions import Bound, Class, Function, Instance, Native
+from tfmemlint.analysis.effort import PassedOver
 from tfmemlint.analysis.events import Call
 from tfmemlint.analysis.functions import Functions, is_code
 from tfmemlint.analysis.machine import ProgramEndsError
@@ -22,6 +23,9 @@ from tfmemlint.analysis.values import (
 from tfmemlint.frameworks.api import NO_API
 from tfmemlint.frameworks.handlers import HANDLERS, QUIET
 from tfmemlint.source.fragment import Site
+
+_PLAIN_KINDS = ("", "unknown", "array", "file", "queue")
+_NOTABLE = ("keras.", "slim.", "hvd.", "tf.config.", "subprocess.", "os.system", "os.putenv", "flags.", "parser.")
 
 
 class Calls(Functions, ABC):
@@ -85,6 +89,10 @@ class Calls(Functions, ABC):
             self.construct_base(instance, call)
             return NONE
         api = call.api
+        if isinstance(call.callee, PassedOver):
+            self._pass_over(call.callee, call)
+        if api.tags or api.wakes or api.returns not in _PLAIN_KINDS or call.name.startswith(_NOTABLE):
+            self.idleness.deeds += 1
         if "exits" in api.tags:
             raise ProgramEndsError(raised=False)
         given = call.inputs
@@ -97,12 +105,16 @@ class Calls(Functions, ABC):
             self.escape(*given)
             call.is_unseen = api is NO_API
             if call.name.startswith(("builtins.exec", "runpy.")):
-                self.trace.closed = False
+                self.trace.finished = False
         elif api.calls:
             self._run_callbacks(call)
         else:
             self.escape(*filter(is_code, given))
         return self.result_of(call)
+
+    def _pass_over(self, code: PassedOver, call: Call) -> None:
+        self.trace.passed_over.add(code.path)
+        self.forget_changes(code.text, call.inputs)
 
     def _keeps_nothing(self, call: Call) -> bool:
         root = call.receiver or call.callee
@@ -136,6 +148,8 @@ class Calls(Functions, ABC):
             instance.event = event
             self.events.append(event)
         elif base:
+            if isinstance(base, PassedOver):
+                self.trace.passed_over.add(base.path)
             self.escape(instance, *call.inputs)
 
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import libcst as cst
 
-from tfmemlint.analysis.definitions import Class, Function
+from tfmemlint.analysis.definitions import Class, Function, Instance
 from tfmemlint.analysis.events import Call, Pass
 from tfmemlint.analysis.flow import ancestry, ingredients
 from tfmemlint.analysis.symbols import literal
 from tfmemlint.analysis.towers import Towers, is_parameter
-from tfmemlint.analysis.trace import Trace
+from tfmemlint.analysis.trace import Trace, per_trace
 from tfmemlint.analysis.values import Opaque, Value
 from tfmemlint.analysis.weights import makes_new_weights, uses_weights
 from tfmemlint.findings import Edit
@@ -41,6 +41,8 @@ def spare_copies(towers: Towers) -> Iterator[Copy]:
             continue
         if any(towers.loop.index in ingredients(arm.condition) for arm in call.context.arms):
             continue
+        if _made_times(trace).intersection(range(call.time, call.end)):
+            continue  # it is trained
         others = [
             other for other in builders if other is not call and _same_network(other, call) and not other.excludes(call)
         ]
@@ -48,7 +50,7 @@ def spare_copies(towers: Towers) -> Iterator[Copy]:
             trace, twin, call, others
         ):
             continue
-        if _is_kept(towers, call, towers.later):
+        if _is_kept(towers, call, towers.later) or (isinstance(call.result, Instance) and trace.escaped(call.result)):
             continue
         first_is_used = (
             _is_kept(towers, twin, towers.first)
@@ -58,6 +60,13 @@ def spare_copies(towers: Towers) -> Iterator[Copy]:
         if not (first_is_used and _is_read_after(towers, call)):
             reported.append(call)
             yield Copy(twin, call, first_is_used, _collector(trace, call))
+
+
+@per_trace
+def _made_times(trace: Trace) -> set[int]:
+    """When each tensor that any gradient is taken of was made."""
+    parts = ancestry(*(value for call in trace.tagged("gradients") for value in call.inputs), stop=is_parameter)
+    return {part.event.time for part in parts if isinstance(part, Opaque) and part.event and not is_parameter(part)}
 
 
 def _place(towers: Towers, call: Call) -> tuple[Site, ...]:
@@ -103,17 +112,10 @@ def _is_older(value: Value, call: Call) -> bool:
 
 
 def _trains_beside(towers: Towers, training: Call, call: Call) -> bool:
-    if _training(call) is True:
+    if _training(call) is True or _reaches(training, *call.inputs) or _reaches(call, *training.inputs):
         return False
-    inputs = [
-        value
-        for each in towers.trace.tagged("gradients")
-        if each.time > call.time or each.time > training.time
-        for value in each.inputs
-    ]
-    if _reaches(call, *inputs):
-        return False
-    return _reaches(training, *inputs) or (_training(training) is True and _training(call) is False)
+    is_trained = not _made_times(towers.trace).isdisjoint(range(training.time, training.end))
+    return is_trained or (_training(training) is True and _training(call) is False)
 
 
 def _creates_weights(trace: Trace, first: Call, later: Call, others: Sequence[Call]) -> bool:

@@ -1,5 +1,6 @@
 """Defines and enters the program's own functions and classes."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 
@@ -7,6 +8,7 @@ import libcst as cst
 
 from tfmemlint.analysis.conditions import present
 from tfmemlint.analysis.definitions import Bound, Class, Function, Instance, Manager, Scope, Wrapped
+from tfmemlint.analysis.effort import IDLE_FUNCTION_STEPS, assigned_attributes
 from tfmemlint.analysis.events import Call
 from tfmemlint.analysis.expressions import YIELDED
 from tfmemlint.analysis.statements import RETURNED, Statements
@@ -17,12 +19,14 @@ from tfmemlint.analysis.values import (
     External,
     Flag,
     Items,
+    Obj,
     Seq,
     Unbound,
     Unknown,
     Value,
     options,
 )
+from tfmemlint.source.summary import may_matter
 
 MAX_DEPTH = 40
 SELF = "<self>"
@@ -90,7 +94,10 @@ class Functions(Statements, ABC):
         if len(stack) > MAX_DEPTH or sum(each.callee is function for each in stack) > (function.name == "<lambda>"):
             self.escape(*bound, *call.inputs)
             return Unknown("the call is recursive", event=call)
-        node = function.node
+        node, steps, deeds = function.node, self.steps, self.idleness.deeds
+        if self.idleness.has_wasted(node, IDLE_FUNCTION_STEPS) and _is_plain(function, (*bound, *call.inputs)):
+            self.forget_changes(function.text, (*bound, *call.inputs))
+            return Unknown("it does nothing to TensorFlow, and was walked often enough", event=call)
         if function.is_outlined:
             self.trace.entered[function.fragment] = None
         scope = Scope(function.scope.module, function.scope)
@@ -105,9 +112,20 @@ class Functions(Statements, ABC):
             self.block(node.body.body)
         finally:
             self.context, self.fragment = outer, fragment
+            self.idleness.note(node, self.steps - steps, deeds)
         if items := yielded.items.values:
             return items[0] if function.manages else yielded
         return self.narrowed(present(scope.cells.get(RETURNED, ABSENT), NONE))
+
+    def forget_changes(self, code: str, arguments: tuple[Value, ...]) -> None:
+        """What code that is not walked may do to its arguments."""
+        for value in arguments:
+            if isinstance(value, Seq) and value.type is list and re.search(r"\.(append|extend|pop|insert)\(", code):
+                self.write(value.cells, "items", Items(value.items.values, open=True))
+            elif isinstance(value, Instance):
+                for name in assigned_attributes(code):
+                    if not isinstance(held := value.attrs.get(name), Obj | None):
+                        self.write(value.attrs, name, Unknown("a call that was not walked may change it", (held,)))
 
     def _bind_arguments(self, function: Function, call: Call, args: tuple[Value, ...]) -> None:
         parameters, keywords = function.node.params, dict(call.keywords)
@@ -143,6 +161,11 @@ class Functions(Statements, ABC):
 
 def is_code(value: Value) -> bool:
     return any(isinstance(option, Function | Bound | Class | Wrapped) for option in options(value))
+
+
+def _is_plain(function: Function, arguments: tuple[Value, ...]) -> bool:
+    framework_objects = (value for value in arguments if isinstance(value, Obj) and value.kind not in ("", "array"))
+    return not (any(framework_objects) or any(map(is_code, arguments)) or may_matter(function.text))
 
 
 def _parameters(node: cst.FunctionDef | cst.Lambda) -> list[cst.Param]:

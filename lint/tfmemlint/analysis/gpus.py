@@ -89,12 +89,12 @@ def may_be_limited(trace: Trace) -> bool:
         any(literal(call.args[0]) == MASK for call in reads)
         or any(unnamed)
         or any(opening.unseen for opening in openings(trace) if trace.kind != "fragment")
-        or any(name.partition(".")[0] in _CHOOSERS for name in trace.imported)
+        or any(name.partition(".")[0] in CHOOSERS for name in trace.imported)
         or trace.may_hide(f"{MASK}|visible_device")
     )
 
 
-_CHOOSERS = ("setGPU", "setgpu", "GPUtil", "py3nvml", "gpu_utils", "cvdutil", "dotenv")  # they can set the mask
+CHOOSERS = ("setGPU", "setgpu", "GPUtil", "py3nvml", "gpu_utils", "cvdutil", "dotenv")  # they can set the mask
 
 
 def mask_in_force(trace: Trace, event: Event) -> Mask | Unknown | None:

@@ -10,11 +10,13 @@ import libcst as cst
 from tfmemlint.analysis.calls import Calls
 from tfmemlint.analysis.conditions import present
 from tfmemlint.analysis.definitions import Deferred, Function, Module, Scope
+from tfmemlint.analysis.effort import PassedOver, pieces_that_matter
 from tfmemlint.analysis.machine import ProgramEndsError
 from tfmemlint.analysis.trace import Trace
 from tfmemlint.analysis.values import ABSENT, Const, External, Unknown, Value
 from tfmemlint.errors import SourceError
 from tfmemlint.frameworks import environment
+from tfmemlint.frameworks.declared import declared_name
 from tfmemlint.frameworks.handlers import SINGLETONS, load_handlers
 from tfmemlint.frameworks.table import canonical
 from tfmemlint.source.imports import Import, imports_in
@@ -54,7 +56,7 @@ class Interpreter(Calls):
                 self.run(module)
             except SourceError as error:
                 self.project.errors.append(error)
-                self.trace.closed = False
+                self.trace.finished = False
                 module.stars.append(Unknown("its module can't be read"))
             except ProgramEndsError:
                 module.stars.append(Unknown("its module raises"))
@@ -65,7 +67,7 @@ class Interpreter(Calls):
         self.trace.loaded.append(module.path)
         module.divides_like_python2 = outline.python2
         if outline.broken_cells:
-            self.trace.closed = False
+            self.trace.finished = False
             self.project.notes += outline.broken_cells
         name = "__main__" if module.is_main else os.path.basename(module.path).removesuffix(".py")
         module.scope.cells.update(__name__=Const(name), __file__=Const(module.path))
@@ -73,13 +75,18 @@ class Interpreter(Calls):
 
     def _run_pieces(self, pieces: Iterable[Piece], module: Module) -> None:
         scope = self.context.scope
+        entered = None
+        if module is not self.main and module.outline and self.project.is_library(module.path):
+            entered = pieces_that_matter(module.outline, self.project.settings.declared_words)
         for piece in pieces:
             self.fragment = piece.fragment
             match piece.kind:
                 case "import":
                     self.import_names(piece.fragment.text)
+                case "function" | "class" if entered is not None and piece not in entered:
+                    self.bind(piece.name, PassedOver(module.path, piece.fragment.text))
                 case "function" | "class" | "literal":
-                    self.bind(piece.name, Deferred(partial(self._define_piece, piece, scope), piece.text))
+                    self.bind(piece.name, Deferred(partial(self.define_piece, piece, scope), piece.text))
                     if piece.decorated and module.is_main and not scope.cls:
                         self.lookup(piece.name, scope)  # a decorator may register it
                 case "environment" | "command":
@@ -87,7 +94,14 @@ class Interpreter(Calls):
                 case _ if piece.kind == "code" or module.is_main:
                     self.block(piece.fragment.statements)
 
-    def _define_piece(self, piece: Piece, scope: Scope) -> Value:
+    def _declared(self, names: tuple[str, ...], module: Module, name: str) -> Value | None:
+        """One of the project's definitions that the settings name, as if it were a library's."""
+        declared = declared_name(names, self.project.root, module.path, name)
+        return self.external(declared) if declared else None
+
+    def define_piece(self, piece: Piece, scope: Scope) -> Value:
+        if not scope.cls and (row := self._declared(self.project.settings.api_calls, scope.module, piece.name)):
+            return row
         with self.aside(scope.module):
             self.context, self.fragment = self.context._replace(scope=scope), piece.fragment
             node = piece.fragment.statements[0]
@@ -147,7 +161,11 @@ class Interpreter(Calls):
         if submodule and not self.project.may_rebind(module.path, name):
             return self._module(submodule)
         if self.trace.kind == "open" and module is not self.main and not self.project.only_forwards(module.path, name):
-            return module.unseen.setdefault(name, Unknown("it is in another module"))
+            declared = self._declared(self.project.settings.declared_calls, module, name)
+            return declared or module.unseen.setdefault(name, Unknown("it is in another module"))
+        is_library = module is not self.main and self.project.is_library(module.path)
+        if is_library and self.project.defines_only_plain(module.path, name):
+            return module.unseen.setdefault(name, PassedOver(module.path))
         self.load(module)
         value = present(self.narrowed(module.scope.cells.get(name, ABSENT)))
         if isinstance(value, Deferred) and submodule and not value.compute and isinstance(value.value, Unknown):

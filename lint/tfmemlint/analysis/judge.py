@@ -1,8 +1,7 @@
 """Asks the rules about a trace, and turns their problems into findings."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
-from tfmemlint.analysis.events import Call, Store
 from tfmemlint.analysis.flow import ingredients
 from tfmemlint.analysis.problem import Place, Problem
 from tfmemlint.analysis.symbols import assumed
@@ -11,7 +10,6 @@ from tfmemlint.analysis.values import Const, Flag
 from tfmemlint.findings import Finding, Label, Span
 from tfmemlint.rulebook import Rule
 from tfmemlint.source.fragment import Site
-from tfmemlint.source.launch import Word
 
 MAX_ORIGINS = 4
 
@@ -48,28 +46,9 @@ def _finding(trace: Trace, rule: Rule, problem: Problem) -> Finding:
             if (line := (origin.path, origin.cell, origin.start.line)) not in lines and value.value not in (0, 1, None):
                 lines.add(line)
                 labels[origin] = Label(origin, "set here")
-    for label in _outside_causes(trace, problem):
-        if all(label.span.path != each.path for each in (span, *labels)):
-            labels[label.span] = label
+    if trace.launch and all(each.path != trace.launch.span.path for each in (span, *labels)):
+        labels[trace.launch.span] = Label(trace.launch.span, "started here")
     if flags:
         message += f" (with the default{'s' * (len(set(flags)) > 1)} of {' and '.join(dict.fromkeys(flags))})"
     severity = problem.severity or rule.severity
     return Finding(rule.name, severity, message, problem.help, span, problem.label, (*labels.values(),), problem.fix)
-
-
-def _outside_causes(trace: Trace, problem: Problem) -> Iterator[Label]:
-    """Places in launchers and config files that a finding depends on, so that naming one of those brings it up."""
-    if trace.launch:
-        yield Label(trace.launch.span, "started here")
-    if not trace.reads_settings:
-        return
-    places = [place for place in (problem.at, *(place for place, _ in problem.related)) if isinstance(place, Site)]
-    sites = {site for place in places for site in place.ancestors()}
-    values = list(problem.values)
-    for event in (event for event in trace.events if event.site in sites):
-        values += event.inputs if isinstance(event, Call) else [event.value] if isinstance(event, Store) else []
-        values += [arm.condition for arm in event.context.arms]
-        values += [each.loop.count for each in event.context.passes if each.loop.count]
-    for value in ingredients(*values):
-        if isinstance(value, Const) and isinstance(value.origin, Word):
-            yield Label(value.origin.span, "set here")

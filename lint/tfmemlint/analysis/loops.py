@@ -7,6 +7,7 @@ from collections.abc import Callable
 import libcst as cst
 
 from tfmemlint.analysis.definitions import Scope
+from tfmemlint.analysis.effort import IDLE_LOOP_STEPS
 from tfmemlint.analysis.events import Call, Loop, Pass
 from tfmemlint.analysis.exits import BREAKS, STAYS, Exit, any_of, merge_exits
 from tfmemlint.analysis.expressions import Expressions
@@ -24,6 +25,7 @@ from tfmemlint.analysis.values import (
     Expr,
     Index,
     Items,
+    Obj,
     Seq,
     Stream,
     Unknown,
@@ -49,15 +51,18 @@ class Loops(Expressions, ABC):
             index = loop.index if number is None else Const(number) if number else ZERO
             return self._run_pass(loop, number, lambda: stream.at(index), body)
 
-        steps = self.steps
+        steps, deeds = self.steps, self.idleness.deeds
         with self.watching() as log:
             outcome = run(0)
         if count == 1 or outcome.stops is TRUE:
             loop.count = loop.count if count == 1 else Const(1)
+        elif self.idleness.deeds == deeds and self.idleness.has_wasted(site.node, IDLE_LOOP_STEPS):
+            outcome = self._skip_later_passes(loop, log, outcome)
         elif isinstance(count, int) and self._worth_unrolling(loop, stream, count, self.steps - steps):
             outcome = self._unroll(run, outcome, count)
         else:
             outcome = self._later_passes(loop, log, outcome, lambda: run(None))
+            self.idleness.note(site.node, max(self.steps - steps - 10, 0), deeds)
         return Exit(outcome.returns, outcome.returns, outcome.returns)
 
     def while_loop(self, node: cst.While, body: Callable[[], Exit]) -> Exit:
@@ -125,6 +130,21 @@ class Loops(Expressions, ABC):
         for cells, key, before in later.values():
             self.write(cells, key, _after_loop(loop, before, cells[key]))
         return Exit(returns=any_of(outcome.returns, Unknown() if returns is TRUE else returns))
+
+    def _skip_later_passes(self, loop: Loop, first: Log, outcome: Exit) -> Exit:
+        """For a loop that has already shown that it does nothing of interest."""
+        for cells, key, _ in list(first.values()):
+            after = cells[key]
+            self.write(
+                cells,
+                key,
+                Items(after.values, True)
+                if isinstance(after, Items)
+                else after
+                if isinstance(after, Obj | Seq | Dict)
+                else Carried(loop, after),
+            )
+        return Exit(returns=outcome.returns)
 
     def comprehension(self, node: cst.BaseComp) -> Value:
         site, outer = self.site(node), self.context

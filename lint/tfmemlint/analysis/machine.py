@@ -9,6 +9,7 @@ import libcst as cst
 
 from tfmemlint.analysis.conditions import Arm, choose, decide, learn, narrow
 from tfmemlint.analysis.definitions import Deferred, Function, Module
+from tfmemlint.analysis.effort import MAX_OPEN_STEPS, MAX_STEPS, Idleness
 from tfmemlint.analysis.events import Call, Context, Loop, Store
 from tfmemlint.analysis.trace import Trace
 from tfmemlint.analysis.values import ABSENT, Cells, Unknown, Value, clock
@@ -16,8 +17,6 @@ from tfmemlint.source.fragment import Fragment, Site
 
 if TYPE_CHECKING:
     from tfmemlint.analysis.project import Project
-
-MAX_STEPS = 60_000  # statements and calls, per trace
 
 Result = TypeVar("Result")
 
@@ -53,7 +52,8 @@ class Machine(ABC):
         self.project, self.trace, self.table = project, trace, project.table
         self.events = trace.events
         self.context = Context(module.scope)
-        self.steps = 0
+        self.steps, self._max_steps = 0, MAX_OPEN_STEPS if trace.kind == "open" else MAX_STEPS
+        self.idleness = Idleness()
         self._log = Log(0)
 
     @abstractmethod
@@ -86,7 +86,7 @@ class Machine(ABC):
 
     def step(self) -> None:
         self.steps += 1
-        if self.steps > MAX_STEPS:
+        if self.steps > self._max_steps:
             raise OutOfStepsError
 
     def write(self, cells: Cells, key: Hashable, value: Value) -> None:

@@ -1,11 +1,13 @@
 """What traces need from the files of their root, and a note of all that they used."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Sequence
 from functools import cache
 from typing import TYPE_CHECKING
 
+from tfmemlint.analysis.effort import LIBRARY_FILES, MAX_STEPS
 from tfmemlint.analysis.trace import Trace
 from tfmemlint.errors import SourceError
 from tfmemlint.frameworks.table import Table
@@ -36,13 +38,15 @@ class Project:
     def __init__(self, index: Index, settings: Settings, files: Files) -> None:
         self.index, self.settings, self.files, self.root = index, settings, files, index.root
         self.table = _table(settings)
+        self.thorough = settings.gpu_bytes is not None  # a memory budget needs every layer of a model
         self.submodule = index.modules.submodule
         self.used: set[str] = set()  # files that were read, or looked for
         self.launcher: Launcher | None = None  # the shell script that starts these traces
         self.errors: list[SourceError] = []
         self.notes: list[SourceError] = []  # broken cells and config files, which only make values unknown
         self.launched: dict[Launch, Trace | None] = {}
-        self._launches: Counter[str] = Counter()
+        self._under_way: set[str] = set()
+        self._cost: Counter[str] = Counter()  # in steps, of each script's launches
 
     def read(self, path: str) -> SourceFile:
         self.used.add(path)
@@ -82,6 +86,22 @@ class Project:
         summary = self.summary(path)
         return self.summary(script).sets_up and summary.uses_framework and bool(summary.called_at_top)
 
+    def is_library(self, path: str) -> bool:
+        return not self.thorough and self.index.package_size(path) >= LIBRARY_FILES
+
+    def defines_only_plain(self, path: str, name: str) -> bool:
+        """It is a function or class, in a file none of whose code can matter."""
+        summary = self.summary(path)
+        if summary.has_anchor or summary.has_effects or not path.endswith(".py"):
+            return False
+        return self.has_text(path, rf"\n(?:def|class) {name}\b")
+
+    def has_text(self, path: str, pattern: str) -> bool:
+        try:
+            return re.search(pattern, self.read(path).text) is not None
+        except SourceError:
+            return True
+
     def only_forwards(self, path: str, name: str) -> bool:
         """The module imports that name from outside the project, as a module of compatibility imports does."""
         imports = (each for each in self.summary(path).imports if each.bound_name == name)
@@ -94,10 +114,7 @@ class Project:
     def may_define(self, path: str, name: str) -> bool:
         if any(each.member == "*" for each in self.summary(path).imports):
             return True
-        try:
-            return path.endswith(".py") and name in self.read(path).text
-        except SourceError:
-            return True
+        return path.endswith(".py") and self.has_text(path, name)
 
     def flag_definers(self, name: str, script: str) -> list[str]:
         return sorted(path for path in self.index.imported_by(script) if name in self.summary(path).flags)
@@ -105,9 +122,14 @@ class Project:
     def trace_of(self, launch: Launch) -> Trace | None:
         from tfmemlint.analysis.roots import trace_script
 
-        if launch not in self.launched and self._launches[launch.script] < MAX_LAUNCHES:
-            self._launches[launch.script] += 1
+        if launch.script in self._under_way:  # a script that starts itself
+            return None
+        if launch not in self.launched and self._cost[launch.script] < MAX_STEPS:
             self.launched[launch] = None
             if launch.script in self.index.with_framework:
-                self.launched[launch] = trace_script(self, launch.script, launch)
+                self._cost[launch.script] += MAX_STEPS // MAX_LAUNCHES
+                self._under_way.add(launch.script)
+                trace = self.launched[launch] = trace_script(self, launch.script, launch)
+                self._under_way.discard(launch.script)
+                self._cost[launch.script] += min(2 * trace.steps, MAX_STEPS // 3) if trace else 0
         return self.launched.get(launch)

@@ -7,6 +7,7 @@ from contextlib import suppress
 from functools import partial
 
 from tfmemlint.analysis.definitions import Class, Deferred, Instance
+from tfmemlint.analysis.effort import assigned_attributes
 from tfmemlint.analysis.interpreter import Interpreter
 from tfmemlint.analysis.machine import OutOfStepsError, ProgramEndsError
 from tfmemlint.analysis.project import Project
@@ -35,10 +36,11 @@ def _trace(project: Project, trace: Trace, then: Callable[[Interpreter], None]) 
         project.errors.append(error)
         return None
     except ProgramEndsError as end:
-        trace.closed &= not end.raised
+        trace.finished &= not end.raised
     except (OutOfStepsError, RecursionError):
-        trace.closed = False
+        trace.finished = False
         trace.cut_short = True
+    trace.steps = machine.steps
     return trace
 
 
@@ -120,7 +122,7 @@ def _leave_module(machine: Interpreter) -> None:
 def _enter(owner: Piece | None, piece: Piece, machine: Interpreter) -> None:
     machine.fragment = piece.fragment
     site = machine.site(piece.fragment.statements[0])
-    target = machine.lookup((owner or piece).name, machine.main.scope)
+    target = machine.define_piece(owner or piece, machine.main.scope)
     if owner and isinstance(target, Class):
         instance = None
         with suppress(ProgramEndsError):
@@ -138,8 +140,7 @@ def _enter(owner: Piece | None, piece: Piece, machine: Interpreter) -> None:
 
 def _forget_changeable(instance: Instance, owner: Piece) -> None:
     """Other methods may have run since the constructor."""
-    others = "".join(member.text for member in owner.members if member.name != "__init__")
-    changed = set(re.findall(r"\.(\w+)(?: *[-+*]?=[^=]|\.(?:append|extend|update)\(|\[[^\n]*\] *=[^=])", others))
+    changed = assigned_attributes("".join(member.text for member in owner.members if member.name != "__init__"))
     for name, value in instance.attrs.items():
         if isinstance(value, Const | Seq | Dict) and name in changed:
             instance.attrs[name] = Unknown("another method may change it")

@@ -3,6 +3,7 @@
 import operator
 import re
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 from tfmemlint.analysis.values import (
@@ -12,6 +13,7 @@ from tfmemlint.analysis.values import (
     Expr,
     Flag,
     Index,
+    Opaque,
     Seq,
     Slice,
     Unknown,
@@ -68,7 +70,7 @@ def modulo(left: Any, right: Any) -> Any:
 def format_text(pattern: str, names: tuple[str, ...], *values: Any) -> str:
     """`pattern.format(...)`, where the last values are given by `names`."""
     split = len(values) - len(names)
-    if re.search(r"\{[^{}:]*[.\[]|:[^{}]*\{", pattern):
+    if re.search(r"\{[^{}:]*[.\[]|\{[^{}]*:[^{}]*\{", pattern.replace("{{", "")):
         raise ValueError("attributes and computed widths would be read from our own objects")
     return _narrow(pattern).format(*values[:split], **dict(zip(names, values[split:], strict=True)))
 
@@ -86,7 +88,7 @@ def join_text(separator: str, parts: Any) -> str:
 
 
 def _narrow(pattern: str) -> str:
-    if re.search(r"%[^a-zA-Z%]*(?:\*|\d{4})|:[^{}]*\d{4}[^{}]*\}", pattern):
+    if re.search(r"%[^a-zA-Z%]*(?:\*|\d{4})|\{[^{}]*:[^{}]*\d{4}", pattern):
         raise OverflowError
     return pattern
 
@@ -208,18 +210,22 @@ def _evaluate_logic(value: Expr, resolve: Resolver | None, depth: int) -> Any:
 
 def literal(value: Value | None) -> Any:
     """The value if it is certain, else None."""
-    return attempt(value, None)
+    if isinstance(value, Const):
+        return value.value
+    return None if isinstance(value, Opaque) else attempt(value, None)
 
 
 def assumed(value: Value | None, given: Mapping[Value, Any] | None = None) -> Any:
     """The value when each flag has its default and `given` holds, else None."""
+    if isinstance(value, Const) and not given:
+        return value.value
+    return attempt(value, partial(_by_default, given))
 
-    def resolve(part: Value) -> Any:
-        if given and part in given:
-            return given[part]
-        return evaluate(part.default, resolve) if isinstance(part, Flag) and part.default else DESCEND
 
-    return attempt(value, resolve)
+def _by_default(given: Mapping[Value, Any] | None, part: Value) -> Any:
+    if given and part in given:
+        return given[part]
+    return evaluate(part.default, partial(_by_default, given)) if isinstance(part, Flag) and part.default else DESCEND
 
 
 def assumed_int(value: Value | None, given: Mapping[Value, Any] | None = None) -> int | None:

@@ -25,10 +25,11 @@ class Trace:
         self.project, self.path, self.kind, self.launch = project, path, kind, launch
         self.settings = project.settings
         self.events: list[Event] = []
-        self.closed = kind != "open"  # all that the program does was walked, so "this never happens" can be known
+        self.finished = True  # the walk reached the end, and could read all that it needed
+        self.passed_over: set[str] = set()  # files of large packages in which it left calls unwalked
+        self.steps = 0
         self.escapes: list[Value] = []  # handed to code that we can't see
         self.uncalled: list[tuple[Value, Scope]] = []  # functions that someone may yet call, with their scope
-        self.reads_settings = False  # it takes values from a config file of the project
         self.cut_short = False  # by the limit on steps
         self.entered: dict[Fragment, None] = {}  # the functions that were walked
         self.loaded: list[str] = []  # the project's modules whose top level was walked
@@ -40,7 +41,13 @@ class Trace:
         self.constants: dict[str, Value] = {}  # results that are the same for every call of one name
         self.silences: list[tuple[Site, str]] = []
         self.unset: set[str] = set()  # settings that would let a rule judge more
+        self._hidden: dict[str, bool] = {}
         self.answers: dict[Callable[..., Any], Any] = {}
+
+    @property
+    def closed(self) -> bool:
+        """All that the program does was walked, so "this never happens" can be known."""
+        return self.finished and self.kind != "open" and not self.passed_over
 
     @cached_property
     def all_calls(self) -> list[Call]:
@@ -79,8 +86,13 @@ class Trace:
 
     def may_hide(self, pattern: str) -> bool:
         """Some of the project's code that may run, and was not walked, has text that matches."""
-        texts = {value.text for value in self._escaped if isinstance(value, Function | Deferred)}
-        return any(re.search(pattern, text) for text in texts)
+        if pattern not in self._hidden:
+            texts = {value.text for value in self._escaped if isinstance(value, Function | Deferred)}
+            files = {path for start in self.passed_over for path in self.project.index.imported_by(start)}
+            self._hidden[pattern] = any(re.search(pattern, text) for text in texts) or any(
+                self.project.has_text(path, pattern) for path in sorted(files) if self.project.summary(path).has_effects
+            )
+        return self._hidden[pattern]
 
     def silence(self, site: Site, why: str) -> None:
         """Tells `--verbose` that something unknown kept a rule from judging this place."""

@@ -50,16 +50,16 @@ def safely_edited(before: SourceFile, edits: Sequence[Edit]) -> SourceFile:
     after = before.edited(edits)
     _require_encodable(before, after)
     kind: Kind = "config" if format_of(before.path) else before.kind
-    for cell in {edit.span.cell for edit in edits}:
+    cells = {edit.span.cell for edit in edits}
+    for cell in cells:
         for source, subject in ((before, "the file"), (after, "the result")):
             try:
                 parse_whole(source.document(cell)) if kind == "notebook" else require_valid(source)
             except SourceError as error:
                 raise Refused(f"{subject} {error.reason}") from error
-        old, new = before.document(cell), after.document(cell)
         if kind in ("python", "notebook"):
-            _require_compilable(old, new)
-        _require_comments(old, new, kind)
+            _require_compilable(before.document(cell), after.document(cell))
+    _require_comments(map(before.document, cells), map(after.document, cells), kind)
     return after
 
 
@@ -102,8 +102,11 @@ def _compile_error(text: str) -> str | None:
     return None
 
 
-def _require_comments(old: Document, new: Document, kind: Kind) -> None:
-    had, has = (Counter(map(str.rstrip, comments_of(document, kind).by_line.values())) for document in (old, new))
+def _require_comments(old: Iterable[Document], new: Iterable[Document], kind: Kind) -> None:
+    had, has = (
+        Counter(comment.rstrip() for document in side for comment in comments_of(document, kind).by_line.values())
+        for side in (old, new)
+    )
     # Two comments that end up on one line become one.
     gained = "\n".join((has - had).elements())
     if any(gained.count(comment) < count for comment, count in (had - has).items()):

@@ -1,10 +1,12 @@
 """Values that a program reads from the project's YAML, JSON, TOML and INI files."""
 
 import os
-from typing import TYPE_CHECKING
+from pathlib import PurePath
+from typing import TYPE_CHECKING, Any
 
 from tfmemlint.analysis.events import Call
-from tfmemlint.analysis.symbols import assumed, compute, literal
+from tfmemlint.analysis.flow import ancestry, made_by
+from tfmemlint.analysis.symbols import DESCEND, attempt, compute, evaluate
 from tfmemlint.analysis.values import Const, Dict, Flag, Obj, Opaque, Seq, Unknown, Value
 from tfmemlint.errors import SourceError
 from tfmemlint.frameworks.environment import working_folder
@@ -27,14 +29,14 @@ def _load(machine: "Interpreter", call: Call) -> Value | None:
 
 
 def _read(machine: "Interpreter", source: Value, format: "Format") -> Value | None:
-    while isinstance(source, Opaque) and (made := source.event):
+    while made := made_by(source):
         if made.name == "builtins.open":
             source = made.argument("file") or Unknown()
-        elif made.name == "file.read" and made.receiver:
+        elif made.method in ("read", "open", "read_text") and made.receiver:
             source = made.receiver
         else:
-            return None
-    if not isinstance(name := assumed(source), str):
+            break
+    if not isinstance(name := attempt(source, _as_path), str | PurePath):
         return None
     folders = working_folder(machine), machine.project.root
     paths = (os.path.normpath(os.path.join(folder, name)) for folder in folders)
@@ -46,8 +48,21 @@ def _read(machine: "Interpreter", source: Value, format: "Format") -> Value | No
     except SourceError as error:
         machine.project.notes.append(error)
         return None
-    machine.trace.reads_settings = True
-    return _value(content, overridable=literal(source) is None, name=os.path.basename(path))
+    overridable = any(isinstance(part, Flag) for part in ancestry(source))
+    return _value(content, overridable, os.path.basename(path))
+
+
+def _as_path(part: Value) -> Any:
+    if isinstance(part, Flag) and part.default:
+        return evaluate(part.default, _as_path)
+    if isinstance(part, Opaque) and part.parent and part.member == "parent":
+        return PurePath(evaluate(part.parent, _as_path)).parent
+    made = made_by(part)
+    if made and (
+        made.name in ("pathlib.Path", "pathlib.PurePath") or made.method in ("resolve", "absolute", "joinpath")
+    ):
+        return PurePath(*(evaluate(each, _as_path) for each in made.inputs))
+    return DESCEND
 
 
 def _value(content: "ConfigValue", overridable: bool, name: str) -> Value:

@@ -4,10 +4,12 @@ from typing import TYPE_CHECKING
 
 from tfmemlint.analysis.definitions import Bound, Function, Instance, Native, Wrapped
 from tfmemlint.analysis.events import Call
+from tfmemlint.analysis.flow import is_kind, made_by
 from tfmemlint.analysis.functions import is_code
-from tfmemlint.analysis.values import TRUE, Obj, Unknown, Value
+from tfmemlint.analysis.values import TRUE, ZERO, Obj, Seq, Unknown, Value
 from tfmemlint.frameworks.concurrency import apply
 from tfmemlint.frameworks.handlers import handles
+from tfmemlint.frameworks.inputs import first_batch
 
 if TYPE_CHECKING:
     from tfmemlint.analysis.interpreter import Interpreter
@@ -62,6 +64,7 @@ def _run_layer(machine: "Interpreter", call: Call, args: tuple[Value, ...], keyw
 @handles("model.fit", "model.train_on_batch", "model.evaluate", "model.predict", "model.predict_on_batch")
 def _run_model(machine: "Interpreter", call: Call) -> Value | None:
     """A subclassed model's `call` gets a tensor whose event is this call."""
+    first_batch(machine, call)
     machine.escape(*(value for name, value in call.keywords.items() if name == "callbacks" or is_code(value)))
     if isinstance(call.receiver, Instance):
         batch = Obj("tensor", call)
@@ -87,8 +90,18 @@ def _run_estimator(machine: "Interpreter", call: Call) -> Value | None:
         estimator.parts["built"] = TRUE
         keywords = {"params": params} if (params := made.argument("params")) else {}
         with machine.under(call):
-            machine.call(model_function, call.site, (), keywords, spread=True)
+            machine.call(model_function, call.site, (), keywords | _model_inputs(machine, call, keywords), spread=True)
     return None
+
+
+def _model_inputs(machine: "Interpreter", call: Call, keywords: dict[str, Value]) -> dict[str, Value]:
+    spec = made_by(call.argument("train_spec", 1)) if call.receiver is None else None
+    source = (spec or call).argument("input_fn", 0)
+    batch = machine.call(source, call.site, (), keywords) if source and is_code(source) else source
+    if not batch:
+        return {}
+    pair = batch if isinstance(batch, Seq) or is_kind(batch, "tensors") else Unknown(parent=batch, member=ZERO)
+    return dict(zip(("features", "labels"), machine.unpack(pair, 2, call.site), strict=True))
 
 
 @handles("hvd.local_rank", "hvd.rank", "hvd.size", "hvd.local_size")

@@ -5,7 +5,6 @@ import traceback
 from collections.abc import Iterator
 
 from tfmemlint.analysis.judge import judge, span_of
-from tfmemlint.analysis.machine import MAX_STEPS
 from tfmemlint.analysis.project import Project
 from tfmemlint.analysis.roots import trace_script, trace_unreached
 from tfmemlint.analysis.trace import Trace
@@ -37,7 +36,9 @@ def perform(job: Job, index: Index, settings: Settings, files: Files) -> Result:
             result.silences += [Label(span_of(site), why) for site, why in dict.fromkeys(trace.silences)]
             result.unset += sorted(trace.unset)
             if trace.cut_short:
-                project.notes.append(SourceError(trace.path, f"was only followed for its first {MAX_STEPS:,} steps"))
+                project.notes.append(
+                    SourceError(trace.path, f"was only followed for its first {trace.steps - 1:,} steps")
+                )
     except SourceError as error:
         project.errors.append(error)
     except Exception as error:  # our own fault must not cost the other files their findings
@@ -54,7 +55,9 @@ def _traces(job: Job, project: Project) -> Iterator[Trace]:
     if job.kind == "launcher":
         from tfmemlint.source.launcher import read_launcher
 
-        project.launcher = read_launcher(project.read(job.path), project.root, project.files, project.exists)
+        project.launcher = read_launcher(
+            project.read(job.path), project.root, project.files, project.exists, project.index.summaries
+        )
         for launch in project.launcher.launches:
             project.trace_of(launch)
     elif job.kind == "script":

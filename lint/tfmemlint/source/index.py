@@ -1,6 +1,7 @@
 """Which files of a root may use which others."""
 
 import os
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 
@@ -49,6 +50,16 @@ class Index:
         """Nothing says how the file is used: it may be a few pasted lines."""
         in_package = os.path.join(os.path.dirname(path), "__init__.py") in self.summaries
         return not (self.summaries[path].has_main_guard or in_package or path in self.importers)
+
+    def package_size(self, path: str) -> int:
+        """The number of files in the outermost package that holds this one."""
+        return self._package_sizes[self.modules.top_package(path)]
+
+    @cached_property
+    def _package_sizes(self) -> Counter[str | None]:
+        sizes = Counter(map(self.modules.top_package, self.summaries))
+        del sizes[None]
+        return sizes
 
     def imported_by(self, script: str) -> set[str]:
         """The script, and every file that it may run through imports."""

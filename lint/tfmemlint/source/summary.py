@@ -17,7 +17,18 @@ _EFFECT_WORDS = (
     *("set_global_policy", "set_policy", "set_floatx"),
 )
 _ANCHORS = ("ConfigProto", "GPUOptions", "memory_growth", "_device_configuration", "CUDA_VISIBLE", "Strategy(")
-_LOOP_ANCHORS = ("device(", ".run(", ".eval(", ".predict", ".fit(", "tf.function")
+_LOOP_ANCHORS = (
+    "device(",
+    ".run(",
+    ".eval(",
+    ".predict",
+    ".fit(",
+    "tf.function",
+    ".evaluate(",
+    "load_model(",
+    ".fit_generator(",
+    "Saver(",
+)
 _FRAGMENT_ANCHORS = (*_LOOP_ANCHORS, "multi_gpu_model", ".compile(", "Dataset", "layers.", "hvd.", ".shuffle(")
 
 _BODY = r"[^\n]*+(?:\n[ \t)#][^\n]*+|\n(?=\n))*+"
@@ -74,6 +85,10 @@ def has_anchor(text: str, words: tuple[str, ...] = (), in_fragment: bool = False
     if _has(text, _ANCHORS) or _has(text, words) or (in_fragment and _has(text, _FRAGMENT_ANCHORS)):
         return True
     return _has(text, _LOOP_ANCHORS) and _has(text, ("for ", "while ", "for(", "while("))
+
+
+def may_matter(text: str, words: tuple[str, ...] = ()) -> bool:
+    return _has(text, _EFFECT_WORDS) or has_anchor(text, words)
 
 
 def _has(text: str, words: tuple[str, ...]) -> bool:
