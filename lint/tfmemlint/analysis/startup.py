@@ -5,8 +5,7 @@ from itertools import zip_longest
 from tfmemlint.analysis.configs import GPU_COUNT, GROWTH, Opening, applied, openings
 from tfmemlint.analysis.events import Call, Event
 from tfmemlint.analysis.flow import is_kind, made_by
-from tfmemlint.analysis.gpus import CHOOSERS
-from tfmemlint.analysis.gpus import creates_devices, environment_stores, mask_length, masks
+from tfmemlint.analysis.gpus import CHOOSERS, creates_devices, environment_stores, mask_length, masks
 from tfmemlint.analysis.modes import is_eager, release
 from tfmemlint.analysis.processes import birth_of, calls_by_process, happens, reaches, start_method, usually_with
 from tfmemlint.analysis.symbols import assumed, literal
