@@ -155,6 +155,8 @@ def _worker(trace: Trace, option: Option, served: Sequence[Opening]) -> tuple[Op
 
 
 def _holds_anyway(trace: Trace, option: Option, worker: Call) -> bool:
+    if option.name not in (GROWTH, FRACTION):
+        return any(applied(trace, each, option.name) for each in openings(trace) if each.call is worker)
     first = next((each for each in openings(trace) if not each.call.excludes(worker)), None)
     if first and applied(trace, first, option.name):
         return True

@@ -55,6 +55,7 @@ from tfmemlint.analysis.wording import counted
 from tfmemlint.findings import Fix, Severity
 
 SEVERITY: Severity = "error"
+SUPERSEDES = ("unisolated-device",)
 
 
 def check(trace: Trace) -> Iterator[Problem]:

@@ -143,7 +143,11 @@ def rows_of(data: Value) -> Value | None:
         return rows_of(data.member)  # indexed by a slice of shuffled positions
     reader = made_by(data.parent) if isinstance(data.member, Value) else None
     # The reader of TensorFlow's tutorials, and its many copies.
-    return reader.args[0] if reader and reader.method == "next_batch" and reader.args and not reader.spread else None
+    return (
+        reader.args[0]
+        if reader and (reader.method or reader.name).endswith("next_batch") and reader.args and not reader.spread
+        else None
+    )
 
 
 def _is_length(value: Value) -> bool:

@@ -52,6 +52,8 @@ def spare_copies(towers: Towers) -> Iterator[Copy]:
             continue
         if _is_kept(towers, call, towers.later) or (isinstance(call.result, Instance) and trace.escaped(call.result)):
             continue
+        if _reaches(twin, *(value for each in towers.calls(towers.later) for value in each.inputs)):
+            continue  # the copies are summed up
         first_is_used = (
             _is_kept(towers, twin, towers.first)
             or _is_read_after(towers, twin)

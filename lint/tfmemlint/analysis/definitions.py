@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import libcst as cst
 
-from tfmemlint.analysis.values import Cells, Obj, Value
+from tfmemlint.analysis.values import ALWAYS, Cells, Obj, Value
 from tfmemlint.source.fragment import Fragment, Site
 from tfmemlint.source.outline import Outline
 
@@ -57,7 +57,7 @@ class Module(Value):
     def __init__(self, path: str, is_main: bool = False) -> None:
         self.path, self.is_main = path, is_main
         self.scope = Scope(self)
-        self.scope.cells.born = 0  # it may first be loaded inside a branch, and outlives it
+        self.scope.cells.born = ALWAYS  # it may first be loaded inside a branch, and outlives it
         self.stars: list[Value] = []
         self.outline: Outline | None = None
         self.started = self.divides_like_python2 = False

@@ -12,7 +12,7 @@ from tfmemlint.analysis.definitions import Deferred, Function, Module
 from tfmemlint.analysis.effort import MAX_OPEN_STEPS, MAX_STEPS, Idleness
 from tfmemlint.analysis.events import Call, Context, Loop, Store
 from tfmemlint.analysis.trace import Trace
-from tfmemlint.analysis.values import ABSENT, Cells, Unknown, Value, clock
+from tfmemlint.analysis.values import ABSENT, ALWAYS, Cells, Unknown, Value, clock
 from tfmemlint.source.fragment import Fragment, Site
 
 if TYPE_CHECKING:
@@ -54,7 +54,7 @@ class Machine(ABC):
         self.context = Context(module.scope)
         self.steps, self._max_steps = 0, MAX_OPEN_STEPS if trace.kind == "open" else MAX_STEPS
         self.idleness = Idleness()
-        self._log = Log(0)
+        self._log = Log(ALWAYS)
 
     @abstractmethod
     def call(
@@ -152,10 +152,12 @@ class Machine(ABC):
     def aside(self, module: Module) -> Iterator[None]:
         """For what really happened earlier, at an import, and so lies in no branch or loop that is open now."""
         outer = self.context, self._log, getattr(self, "fragment", None)
-        self.context, self._log = Context(module.scope), Log(0)
+        self.context, self._log = Context(module.scope), Log(ALWAYS)
+        clock.imports_under_way += 1
         try:
             yield
         finally:
+            clock.imports_under_way -= 1
             self.context, self._log, fragment = outer
             if fragment:
                 self.fragment = fragment

@@ -10,7 +10,21 @@ from tfmemlint.source.launch import Word
 if TYPE_CHECKING:
     from tfmemlint.analysis.events import Call, Loop
 
-clock = count(1)
+ALWAYS = -(2**62)  # the birth of what is older than any branch
+
+
+class Clock:
+    """Orders the births of cells and branches. What an import makes counts as older than all else, whenever it is loaded."""
+
+    def __init__(self) -> None:
+        self._ticks = count(1)
+        self.imports_under_way = 0
+
+    def __next__(self) -> int:
+        return next(self._ticks) + (ALWAYS if self.imports_under_way else 0)
+
+
+clock = Clock()
 
 
 class Value:

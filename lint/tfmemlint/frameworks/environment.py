@@ -10,6 +10,7 @@ from tfmemlint.analysis.methods import update
 from tfmemlint.analysis.symbols import compute, literal, negate
 from tfmemlint.analysis.values import (
     ABSENT,
+    ALWAYS,
     NONE,
     TRUE,
     Const,
@@ -39,7 +40,7 @@ def word_value(word: Word) -> Value:
 @singleton("os.environ")
 def _environ(machine: "Interpreter") -> Value:
     environ = Obj("environ")
-    environ.attrs.born = 0
+    environ.attrs.born = ALWAYS
     if launch := machine.trace.launch:
         environ.attrs.update({name: word_value(word) for name, word in launch.environment.items()})
     return environ

@@ -8,6 +8,7 @@ from tfmemlint.analysis.definitions import Function, Native
 from tfmemlint.analysis.events import Call
 from tfmemlint.analysis.symbols import compute, literal
 from tfmemlint.analysis.values import (
+    ALWAYS,
     FALSE,
     NONE,
     TRUE,
@@ -213,7 +214,7 @@ def _parse(machine: "Interpreter", call: Call) -> Value | None:
 @singleton("flags.FLAGS")
 def _flag_values(machine: "Interpreter") -> Value:
     values = Obj("flags")
-    values.attrs.born = 0
+    values.attrs.born = ALWAYS
     return values
 
 

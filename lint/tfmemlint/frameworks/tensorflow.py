@@ -65,7 +65,6 @@ def _run_layer(machine: "Interpreter", call: Call, args: tuple[Value, ...], keyw
 def _run_model(machine: "Interpreter", call: Call) -> Value | None:
     """A subclassed model's `call` gets a tensor whose event is this call."""
     first_batch(machine, call)
-    machine.escape(*(value for name, value in call.keywords.items() if name == "callbacks" or is_code(value)))
     if isinstance(call.receiver, Instance):
         batch = Obj("tensor", call)
         if output := _run_layer(machine, call, (batch,), {}):
