@@ -46,6 +46,7 @@ batch trains differently, and may need another learning rate. There is none if t
 
 from collections.abc import Iterator
 
+from tfmemlint.analysis.events import Call
 from tfmemlint.analysis.numbers import scaled
 from tfmemlint.analysis.problem import Problem
 from tfmemlint.analysis.trace import Trace
@@ -94,7 +95,7 @@ def _lower_the_batch(trace: Trace, overrun: Overrun) -> Fix | None:
         edit = edits.add_argument(call.site, f"batch_size={start}")
     elif call and call.api.returns not in ("array", "tensor"):  # it takes the batch size as an argument
         edit = scaled(trace, batch.value, batch.rows, start)
-    elif overrun.step.call.context.passes or (call and (call.context.passes or call.name == "tf.placeholder")):
+    elif _is_one_of_many(overrun.step.call, call):
         edit = scaled(trace, batch.value, batch.rows, start, named=True)
     else:  # the number is the length of the data, which one step takes whole
         return None
@@ -103,3 +104,9 @@ def _lower_the_batch(trace: Trace, overrun: Overrun) -> Fix | None:
         if edit
         else None
     )
+
+
+def _is_one_of_many(step: Call, maker: Call | None) -> bool:
+    """The batch is drawn in a loop or by Keras, or is what a placeholder declares."""
+    drawn = maker and (maker.context.passes or step in maker.context.stack or maker.name == "tf.placeholder")
+    return bool(step.context.passes or drawn)
