@@ -60,7 +60,7 @@ def _label(part: Part, rows: int) -> str:
     kept = part.layer.activations * rows
     if kept < part.layer.weights:
         return f"{format_size(part.layer.weights)} of weights"
-    return f"{format_size(kept)} of activations"
+    return f"about {format_size(kept)} of activations"
 
 
 def layer_need(step: Step, part: Part) -> int:
