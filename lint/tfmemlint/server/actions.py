@@ -51,24 +51,30 @@ def touches(place: Json, lines: range) -> bool:
 
 def _actions(finding: Finding, converter: Converter) -> Iterator[Json]:
     common = {"kind": QUICK_FIX, "diagnostics": [converter.diagnostic(finding)]}
-    if finding.fix and _is_applicable(finding.fix, converter.files):
+    if finding.fix and (edits := _checked_edits(finding.fix, converter)):
         title, is_safe = finding.fix.title, finding.fix.safety == "safe"
         if not is_safe:
             title += f" (unsafe: {finding.fix.risk})" if finding.fix.risk else " (unsafe)"
-        yield common | {"title": title, "isPreferred": is_safe, "edit": converter.workspace_edit(finding.fix.edits)}
+        yield common | {"title": title, "isPreferred": is_safe, "edit": converter.workspace_edit(edits)}
     if edit := ignore_edit(finding, converter.files):
         yield common | {"title": f"Ignore {finding.rule} on this line", "edit": converter.workspace_edit([edit])}
 
 
-def _is_applicable(offered: Fix, files: Files) -> bool:
-    edits = dict.fromkeys(offered.edits)
+def _checked_edits(offered: Fix, converter: Converter) -> list[Edit]:
+    """There are none if `--fix` would refuse them."""
+    checked: list[Edit] = []
     try:
-        require_sound(edits, files)
-        for path in {edit.span.path for edit in edits}:
-            safely_edited(files.read(path), [edit for edit in edits if edit.span.path == path])
+        require_sound(offered.edits, converter.files)
+        for path in dict.fromkeys(edit.span.path for edit in offered.edits):
+            edits = [edit for edit in dict.fromkeys(offered.edits) if edit.span.path == path]
+            before = converter.files.read(path)
+            after = safely_edited(before, edits)
+            # A notebook that isn't open as cells gets the JSON that `--fix` writes, with a string for each line.
+            as_json = before.kind == "notebook" and (path, edits[0].span.cell) not in converter.uris
+            checked += _differences(before.document(None), after.document(None)) if as_json else edits
     except Refused:
-        return False
-    return bool(edits)
+        return []
+    return checked
 
 
 def _differences(before: Document, after: Document) -> Iterator[Edit]:
