@@ -6,7 +6,7 @@ import libcst as cst
 
 from tfmemlint.analysis.configs import SOFT_PLACEMENT, VISIBLE, Opening, applied, openings
 from tfmemlint.analysis.devices import Placement, renumbered
-from tfmemlint.analysis.events import Event
+from tfmemlint.analysis.events import Call, Event
 from tfmemlint.analysis.flow import ingredients, made_by
 from tfmemlint.analysis.gpus import MASK, creates_devices, wakers
 from tfmemlint.analysis.modes import is_python2, release, runs_eagerly
@@ -50,8 +50,14 @@ def _hide(trace: Trace, placement: Placement, index: Value) -> tuple[list[Edit],
     if isinstance(next(placement.call.path()).site.node, cst.FunctionDef) and not sessions:
         creating = []  # nothing calls the function, and its caller may have opened the GPUs
     if creating and not sessions and runs_eagerly(trace):
-        if edit := _choose_device(trace, placement, index, creating[0]):
+        # Many calls make the eager context on some release, after which the choice raises. So it goes before them all.
+        earlier = (call for call in trace.during(0, creating[0].time) if _may_wake(call))
+        if edit := _choose_device(trace, placement, index, next(earlier, creating[0])):
             return [edit], unseen
+        if edit := _choose_device(
+            trace, placement, index, min(creating[0], placement.call, key=lambda call: call.time)
+        ):
+            return [edit], "an earlier call may already have opened the GPUs, and the choice then raises"
     elif sessions and [opening.call for opening in sessions] == creating:
         listed = [_list_in_session(trace, placement, index, opening) for opening in sessions]
         if all(listed):
@@ -59,6 +65,11 @@ def _hide(trace: Trace, placement: Placement, index: Value) -> tuple[list[Edit],
             return [edit for edit, _ in filter(None, listed)], next(risks, unseen)
     mask = _set_mask(trace, placement, index, waking[0] if waking else placement.call)
     return mask, "it overrides a mask that a scheduler has set"
+
+
+def _may_wake(call: Call) -> bool:
+    harmless = call.name.startswith(("tf.config.", "tf.get_logger", "tf.logging.", "tf.random.set_seed"))
+    return not harmless and (call.name.startswith(("tf.", "keras.", "tensorflow_")) or call.is_unseen)
 
 
 def _number(trace: Trace, index: Value, event: Event) -> str | None:

@@ -10,6 +10,7 @@ from tfmemlint.analysis.events import Event
 from tfmemlint.analysis.trace import Trace
 from tfmemlint.analysis.values import External, Opaque, Value
 from tfmemlint.frameworks.table import canonical
+from tfmemlint.source.lexing import skeleton
 
 
 def visible_names(event: Event) -> dict[str, Value]:
@@ -60,7 +61,9 @@ def tensorflow_alias(event: Event) -> str | None:
 def fresh_name(trace: Trace, event: Event, wanted: str) -> str:
     """A name that the event's file does not use yet."""
     source = trace.project.read(event.site.path)
-    words = {word for document in source.documents.values() for word in re.findall(r"(?<![.\w])\w+", document.text)}
+    words = {
+        word for document in source.documents.values() for word in re.findall(r"(?<![.\w])\w+", skeleton(document.text))
+    }
     candidates = (f"{wanted}_{number}" if number > 1 else wanted for number in count(1))
     return next(name for name in candidates if name not in words)
 
