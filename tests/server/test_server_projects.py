@@ -7,6 +7,8 @@ import pytest
 from editor import FAULTY, GROWTH, HEAD, MENDED, RULE, SESSION, running
 from lsprotocol import types
 
+from fixture_files import FIXTURES, Fixture
+
 pytestmark = pytest.mark.asyncio(loop_scope="session")
 
 LIBRARY = f"def grow(config):\n    {GROWTH}"
@@ -162,3 +164,12 @@ async def test_edits_and_saves_go_on_while_the_full_check_hangs_and_after_the_wo
         editor.client.capabilities = None  # so that no shutdown is sent
         editor.client._server.kill()
         await editor.until(lambda: not any(map(is_running, replacements)))
+
+
+async def test_a_fix_that_needs_a_closed_file_is_offered_but_is_no_part_of_fix_all(editor, tmp_path):
+    (script,) = Fixture(FIXTURES / "batch-too-large/allocation").copy_to(tmp_path).glob("*.py")
+    uri = editor.open(script)
+    fix = (await editor.actions(uri, "quickfix"))[0]
+    assert (tmp_path / "job.sbatch").as_uri() in fix.edit.changes
+    assert "not named" not in fix.diagnostics[0].message
+    assert await editor.actions(uri, "source.fixAll") == []
