@@ -5,7 +5,7 @@ from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from tfmemlint.analysis.definitions import Bound, Class, Function, Instance, Module, Native
+from tfmemlint.analysis.definitions import Bound, Class, Deferred, Function, Instance, Module, Native
 from tfmemlint.analysis.symbols import MAX_EXPRESSION, both, either, lower_bound
 from tfmemlint.analysis.values import (
     ABSENT,
@@ -156,8 +156,18 @@ def choose(condition: Value, then: Value, otherwise: Value) -> Value:
         otherwise = otherwise.otherwise
     choice = Choice(condition, then, otherwise)
     if choice.size > MAX_EXPRESSION // 4:
-        return Unknown("it depends on too many branches", tuple(dict.fromkeys(options(choice))))
+        some = Unknown("it depends on too many branches", tuple(dict.fromkeys(options(choice))))
+        return Choice(Unknown(), some, ABSENT) if may_be_absent(choice) else some
     return choice
+
+
+def blurred(value: Value, *causes: Value) -> Value:
+    """For a cell that may have been changed in a way that we don't follow. Objects stand for what replaces them."""
+    if isinstance(value, Items):
+        return Items(value.values, open=True)
+    if isinstance(value, Obj | Function | Class | Module | Deferred):
+        return value
+    return choose(Unknown(), value, Unknown(sources=causes))
 
 
 def present(value: Value, fallback: Value = ABSENT) -> Value:

@@ -9,10 +9,11 @@ from typing import Any
 
 import libcst as cst
 
-from tfmemlint.analysis.conditions import present
+from tfmemlint.analysis.conditions import choose, present
 from tfmemlint.analysis.definitions import Binding, Function, Manager, Scope
+from tfmemlint.analysis.methods import merge
 from tfmemlint.analysis.operators import Operators
-from tfmemlint.analysis.symbols import both, compute, concatenate, either, format_piece, lift, negate
+from tfmemlint.analysis.symbols import both, compute, concatenate, either, format_piece, lift, negate, to_repr, to_text
 from tfmemlint.analysis.values import (
     ABSENT,
     NONE,
@@ -109,10 +110,15 @@ class Expressions(Operators, ABC):
         pieces: list[Value] = []
         for part in parts:
             if isinstance(part, cst.FormattedStringText):
-                pieces.append(Const(part.value.replace("{{", "{").replace("}}", "}"), self.site(part)))
+                text = part.value.replace("{{", "{").replace("}}", "}")
+                pieces.append(Unknown("it has an escape") if "\\" in text else Const(text, self.site(part)))
             elif isinstance(part, cst.FormattedStringExpression):
                 value, spec = self.evaluate(part.expression), self._joined(part.format_spec or ())
-                pieces.append(compute(format_piece, value, spec, textual=True))
+                if part.conversion:
+                    value = compute(to_text if part.conversion == "s" else to_repr, value, textual=True)
+                pieces.append(
+                    Unknown(sources=(value,)) if part.equal else compute(format_piece, value, spec, textual=True)
+                )
         return compute(concatenate, *pieces, textual=True)
 
     def _attribute(self, node: cst.Attribute) -> Value:
@@ -176,7 +182,7 @@ class Expressions(Operators, ABC):
         if right is None:
             return left
         if isinstance(right, Obj | Seq | Dict | Function) or isinstance(left, Choice):
-            return Choice(condition, right, left)
+            return choose(condition, right, left)
         return compute(both if is_and else either, left, right)
 
     def _comparison(self, node: cst.Comparison) -> Value:
@@ -203,6 +209,8 @@ class Expressions(Operators, ABC):
                 is_open |= items.open
             else:
                 values.append(value)
+        if isinstance(node, cst.Set):
+            values = list({key_of(value): value for value in values}.values())
         return Seq(Items(tuple(values), is_open), tuple if isinstance(node, cst.Tuple) else list, self.site(node))
 
     def _dict(self, node: cst.Dict) -> Value:
@@ -212,7 +220,7 @@ class Expressions(Operators, ABC):
                 key = self.evaluate(element.key)
                 mapping.cells[key_of(key)] = self.evaluate(element.value)
             elif isinstance(other := self.evaluate(element.value), Dict):
-                mapping.cells.update(other.cells)
+                merge(self, mapping, other, self.site(node))
             else:
                 mapping.cells.update({key: Unknown(sources=(value, other)) for key, value in mapping.cells.items()})
                 mapping.cells[Dict.OPEN] = other

@@ -4,10 +4,10 @@ import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 
-from tfmemlint.analysis.conditions import choose, may_be_absent, present
+from tfmemlint.analysis.conditions import blurred, choose, may_be_absent, present
 from tfmemlint.analysis.events import SLICE, Call
 from tfmemlint.analysis.machine import Machine
-from tfmemlint.analysis.symbols import compute, is_textual, literal, substitute
+from tfmemlint.analysis.symbols import compute, is_textual, literal, lower_bound, substitute, template
 from tfmemlint.analysis.values import (
     ABSENT,
     NONE,
@@ -66,7 +66,7 @@ class ItemAccess(Machine, ABC):
                 return self._element(owner, key)
             case Dict():
                 return self.entry(owner, key)
-            case Stream() if not isinstance(key, Slice) and (literal(key) or 0) >= 0:
+            case Stream() if not isinstance(key, Slice) and _may_count_from_start(key):
                 return owner.at(key)
             case Const() | Expr() if isinstance(owner, Const) or owner.textual or _is_settled(owner):
                 return compute(operator.getitem, owner, key)
@@ -153,6 +153,8 @@ class ItemAccess(Machine, ABC):
             case Choice():
                 self.for_each_option(owner, lambda option: self.set_item(option, key, value, site))
             case Dict():
+                if not isinstance(key, Const | Obj):
+                    self._blur_entries(owner, key, value)
                 self.write(owner.cells, key_of(key), value)
                 self._note_kept(owner, value)
                 if not isinstance(key, Const | Obj):
@@ -173,6 +175,15 @@ class ItemAccess(Machine, ABC):
                 if isinstance(owner, Opaque) and isinstance(key, Const):
                     self.write(owner.attrs, key.value, value)
                 self.escape(value)
+
+    def _blur_entries(self, mapping: Dict, key: Value, value: Value) -> None:
+        """A key that is not known may be one that is already there."""
+        start = template(key).text.partition("\0")[0]
+        is_number = lower_bound(key) is not None
+        for name, old in list(mapping.cells.items()):
+            fits = name.startswith(start) and not is_number if isinstance(name, str) else isinstance(name, int)
+            if fits and isinstance(old, Const | Expr):
+                self.write(mapping.cells, name, blurred(old, value))
 
     def _note_kept(self, container: Seq | Dict, *values: Value) -> None:
         if self.context.passes:
@@ -213,7 +224,7 @@ class ItemAccess(Machine, ABC):
             return value.items
         if isinstance(value, Dict):
             return Items(tuple(key for key, _ in value.pairs()), self.decide(value) is None)
-        if isinstance(value, Const) and isinstance(value.value, str):
+        if isinstance(value, Const) and isinstance(value.value, str) and len(value.value) <= MAX_ITEMS:
             return Items(tuple(Const(character, None, str, (value,)) for character in value.value))
         stream = self.stream(value, site)
         if isinstance(count := literal(stream.count), int) and count <= MAX_ITEMS // 8:
@@ -223,7 +234,9 @@ class ItemAccess(Machine, ABC):
     def stream(self, value: Value, site: Site) -> Stream:
         if isinstance(value, Stream):
             return value
-        if isinstance(value, Dict) or (isinstance(value, Const) and is_textual(value)):
+        if isinstance(value, Dict) or (
+            isinstance(value, Const) and is_textual(value) and len(value.value) <= MAX_ITEMS
+        ):
             value = Seq(self.elements(value, site))
         if isinstance(value, Seq):
             items, frozen = value.items, Seq(value.items)
@@ -244,6 +257,11 @@ class ItemAccess(Machine, ABC):
             return [self.narrowed(element) for element in value.items.values]
         at = self.stream(value, site).at
         return [at(Const(number) if number else ZERO) for number in range(count)]
+
+
+def _may_count_from_start(key: Value) -> bool:
+    position = literal(key)
+    return position is None or (isinstance(position, int) and position >= 0)
 
 
 def _is_settled(value: Value) -> bool:

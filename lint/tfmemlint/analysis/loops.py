@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 import libcst as cst
 
+from tfmemlint.analysis.conditions import blurred, may_be_absent
 from tfmemlint.analysis.definitions import Scope
 from tfmemlint.analysis.effort import IDLE_LOOP_STEPS
 from tfmemlint.analysis.events import Call, Loop, Pass
@@ -135,15 +136,8 @@ class Loops(Expressions, ABC):
         """For a loop that has already shown that it does nothing of interest."""
         for cells, key, _ in list(first.values()):
             after = cells[key]
-            self.write(
-                cells,
-                key,
-                Items(after.values, True)
-                if isinstance(after, Items)
-                else after
-                if isinstance(after, Obj | Seq | Dict)
-                else Carried(loop, after),
-            )
+            if not isinstance(after, Obj | Seq | Dict):
+                self.write(cells, key, blurred(after) if isinstance(after, Items) else _carried(loop, after))
         return Exit(returns=outcome.returns)
 
     def comprehension(self, node: cst.BaseComp) -> Value:
@@ -194,7 +188,7 @@ def _before_later_pass(loop: Loop, change: Change) -> Value:
         step = after.inputs[1]
         if not isinstance(literal(before), str) and _is_steady(step, loop):
             return compute(after.fn, before, compute(multiply, step, loop.index))
-    return Carried(loop, after) if _varies(after) else after
+    return _carried(loop, after) if _varies(after) else after
 
 
 def _after_loop(loop: Loop, before: Value, after: Value) -> Value:
@@ -203,10 +197,14 @@ def _after_loop(loop: Loop, before: Value, after: Value) -> Value:
             return after
         return Items(after.values, True, None if after.loop is loop else after.loop)
     if _varies(after):
-        return Carried(loop, after)
+        return _carried(loop, after)
     if before is not ABSENT and isinstance(after, Const) and before.key != after.key:
         return Choice(Unknown("a loop changes it"), after, before)
     return after
+
+
+def _carried(loop: Loop, last: Value) -> Value:
+    return Choice(Unknown(), Carried(loop, last), ABSENT) if may_be_absent(last) else Carried(loop, last)
 
 
 def _varies(value: Value) -> bool:

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from functools import partial
 
-from tfmemlint.analysis.conditions import choose
+from tfmemlint.analysis.conditions import choose, present
 from tfmemlint.analysis.definitions import Native
 from tfmemlint.analysis.events import Call
 from tfmemlint.analysis.items import ItemAccess
-from tfmemlint.analysis.symbols import compute, format_text, is_textual, join_text
+from tfmemlint.analysis.symbols import compute, format_text, is_textual, join_text, replace_text
 from tfmemlint.analysis.values import (
     ABSENT,
     NONE,
@@ -22,6 +22,7 @@ from tfmemlint.analysis.values import (
     Value,
     key_of,
 )
+from tfmemlint.source.fragment import Site
 
 _TEXT_TO_TEXT = {"lower", "upper", "strip", "lstrip", "rstrip", "title", "capitalize", "replace"}
 _TEXT_TO_OTHER = {"split", "rsplit", "partition", "rpartition", "startswith", "endswith", "count", "find", "isdigit"}
@@ -58,7 +59,8 @@ def _text_method(machine: ItemAccess, text: Value, name: str, call: Call) -> Val
         return compute(join_text, text, parts, textual=True)
     if call.keywords:
         return Unknown(sources=(text, *call.inputs))
-    return compute(getattr(str, name), text, *call.args, textual=is_textual(text) and name in _TEXT_TO_TEXT)
+    fn = replace_text if name == "replace" else getattr(str, name)
+    return compute(fn, text, *call.args, textual=is_textual(text) and name in _TEXT_TO_TEXT)
 
 
 def _list_method(machine: ItemAccess, sequence: Seq, name: str, call: Call) -> Value:
@@ -82,7 +84,7 @@ def _list_method(machine: ItemAccess, sequence: Seq, name: str, call: Call) -> V
 
 
 _VIEWS = {"items", "keys", "values", "iteritems", "iterkeys", "itervalues"}
-_DICT_METHODS = {"get", "pop", "setdefault", "update", "copy", "clear", *_VIEWS}
+_DICT_METHODS = {"get", "pop", "setdefault", "update", "copy", "clear", "popitem", *_VIEWS}
 
 
 def _dict_method(machine: ItemAccess, mapping: Dict, name: str, call: Call) -> Value:
@@ -102,6 +104,9 @@ def _dict_method(machine: ItemAccess, mapping: Dict, name: str, call: Call) -> V
         case "clear", ():
             for key, _ in mapping.pairs():
                 machine.write(mapping.cells, key_of(key), ABSENT)
+        case "popitem", _:
+            forget(machine, mapping, removed := Unknown(sources=(mapping,)))
+            return removed
         case "update", _:
             update(machine, mapping, call)
     return NONE
@@ -110,26 +115,26 @@ def _dict_method(machine: ItemAccess, mapping: Dict, name: str, call: Call) -> V
 def update(machine: ItemAccess, mapping: Dict, call: Call) -> None:
     """`mapping.update(...)`, or `dict(...)`, with that call's arguments."""
     for source in call.args:
-        merge(machine, mapping, source, call)
+        merge(machine, mapping, source, call.site)
     for name, value in call.keywords.items():
         machine.write(mapping.cells, name, value)
     if call.spread:
         forget(machine, mapping, Unknown())
 
 
-def merge(machine: ItemAccess, mapping: Dict, source: Value, call: Call) -> None:
+def merge(machine: ItemAccess, mapping: Dict, source: Value, site: Site) -> None:
     if isinstance(source, Dict):
         if source.open:
             forget(machine, mapping, source)
         for key, value in list(source.cells.items()):
-            machine.write(mapping.cells, key, value)
+            machine.write(mapping.cells, key, present(value, mapping.cells[key]) if key in mapping.cells else value)
         return
-    pairs = machine.elements(source, call.site)
+    pairs = machine.elements(source, site)
     if pairs.open and not pairs.loop:
         forget(machine, mapping, source)
     for pair in pairs.values:
-        key, value = machine.unpack(pair, 2, call.site)
-        machine.set_item(mapping, key, value, call.site)
+        key, value = machine.unpack(pair, 2, site)
+        machine.set_item(mapping, key, value, site)
 
 
 def forget(machine: ItemAccess, mapping: Dict, source: Value) -> None:

@@ -9,8 +9,9 @@ import libcst as cst
 
 from tfmemlint.analysis import symbols
 from tfmemlint.analysis.attributes import AttributeAccess
-from tfmemlint.analysis.conditions import choose, may_be_absent
+from tfmemlint.analysis.conditions import blurred, choose, may_be_absent
 from tfmemlint.analysis.items import MAX_ITEMS
+from tfmemlint.analysis.methods import merge
 from tfmemlint.analysis.symbols import compute, literal, negate
 from tfmemlint.analysis.values import (
     ABSENT,
@@ -25,6 +26,7 @@ from tfmemlint.analysis.values import (
     Unknown,
     Value,
     key_of,
+    options,
 )
 from tfmemlint.source.fragment import Site
 
@@ -66,6 +68,22 @@ class Operators(AttributeAccess, ABC):
             self.trace.products.append(result)
         return result
 
+    def in_place(self, name: str, left: Value, right: Value, site: Site) -> Value | None:
+        """The result of `+=` or the like. None where the object itself is changed, which its other names see too."""
+        if isinstance(left, Choice) and all(map(_is_list, options(left))):
+            self.each_option(left, lambda option: self.in_place(name, option, right, site) or option)
+        elif isinstance(left, Seq) and left.type is list and name == "Add":
+            self.extend(left, self.elements(right, site))
+        elif isinstance(left, Seq) and left.type is list:
+            result = self.binary(name, left, right, site)
+            self.write(left.cells, "items", result.items if isinstance(result, Seq) else blurred(left.items))
+        elif isinstance(left, Dict) and name == "BitOr":
+            merge(self, left, right, site)
+        else:
+            method = self.own_method(left, f"__i{BINARY[name][1]}__")
+            return self.call(method, site, (right,)) if method else self.binary(name, left, right, site)
+        return None
+
     def _overloaded(self, method: str, left: Value, right: Value, site: Site) -> Value | None:
         result = self.special(left, f"__{method}__", site, right) or self.special(right, f"__r{method}__", site, left)
         array = next((side for side in (left, right) if isinstance(side, Obj) and side.kind == "array"), None)
@@ -79,12 +97,13 @@ class Operators(AttributeAccess, ABC):
         items = sequence.items
         if name == "Add":
             first, second = self.elements(left, site), self.elements(right, site)
-            return Seq(Items((*first.values, *second.values)[:MAX_ITEMS], first.open or second.open), sequence.type)
+            values = (*first.values, *second.values)
+            return Seq(Items(values[:MAX_ITEMS], first.open or second.open or len(values) > MAX_ITEMS), sequence.type)
         if name != "Multiply":
             return Unknown(sources=(left, right))
         times = literal(other)
         if isinstance(times, int) and not items.open and times * len(items.values) < MAX_ITEMS:
-            return Seq(items.values * times, sequence.type)
+            return Seq(items.values * min(max(times, 0), MAX_ITEMS), sequence.type)
         return Seq(Items(items.values, open=True), sequence.type)
 
     def compare(self, kind: type[cst.BaseCompOp], left: Value, right: Value, site: Site) -> Value:
@@ -100,9 +119,16 @@ class Operators(AttributeAccess, ABC):
         else:
             if isinstance(left, Const) and not isinstance(right, Const):
                 left, right = right, left
-            by_identity = kind in (cst.Is, cst.IsNot) and not isinstance(right, Const)
-            result = self._settle(compute(operator.is_ if by_identity else operator.eq, left, right))
+            result = self._equal(left, right, by_identity=kind in (cst.Is, cst.IsNot))
         return negate(result) if kind in (cst.NotEqual, cst.IsNot, cst.NotIn) else result
+
+    def _equal(self, left: Value, right: Value, by_identity: bool) -> Value:
+        if by_identity and isinstance(left, Seq | Dict) and isinstance(right, Seq | Dict):
+            return TRUE if left is right else FALSE
+        if by_identity and isinstance(left, Const) and isinstance(right, Const) and left.key != right.key:
+            return Const(False, None, operator.is_, (left, right))  # 1 equals True, but is not True
+        fn = operator.is_ if by_identity and not isinstance(right, Const) else operator.eq
+        return self._settle(compute(fn, left, right))
 
     def _settle(self, condition: Value) -> Value:
         decided = None if isinstance(condition, Const) else self.decide(condition)
@@ -116,9 +142,14 @@ class Operators(AttributeAccess, ABC):
             value = self.narrowed(container.cells.get(key_of(element), ABSENT))
             if not may_be_absent(value):
                 return TRUE
-            known = value is ABSENT and not container.open and (isinstance(element, Const) or not container.pairs())
+            comparable = (isinstance(element, Const) and container.keys_are_constant) or not container.pairs()
+            known = value is ABSENT and not container.open and comparable
             return FALSE if known else Unknown(sources=(element,))
         return self.special(container, "__contains__", site, element) or compute(operator.contains, container, element)
+
+
+def _is_list(value: Value) -> bool:
+    return isinstance(value, Seq) and value.type is list
 
 
 def _holds_objects(value: Value) -> bool:

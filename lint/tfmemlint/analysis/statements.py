@@ -2,21 +2,26 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import libcst as cst
 
+from tfmemlint.analysis.conditions import blurred, choose
 from tfmemlint.analysis.definitions import Binding, Function, Manager
 from tfmemlint.analysis.exits import BREAKS, CONTINUES, RETURNS, STAYS, Exit, merge_exits
 from tfmemlint.analysis.loops import Loops
-from tfmemlint.analysis.machine import ProgramEndsError
-from tfmemlint.analysis.values import ABSENT, FALSE, NONE, TRUE, Choice, Seq, Unknown, Value, options
+from tfmemlint.analysis.machine import Change, ProgramEndsError
+from tfmemlint.analysis.values import ABSENT, FALSE, NONE, TRUE, Choice, Unknown, Value, options
 from tfmemlint.source.fragment import Site
 
 RETURNED = "<returned>"
+_Handler = cst.ExceptHandler | cst.ExceptStarHandler
 
 
 class Statements(Loops, ABC):
+    _raises: list[list[Change]] | None = None  # inside `try`: what was written on each path that raised
+
     @abstractmethod
     def import_names(self, text: str) -> None: ...
 
@@ -26,16 +31,22 @@ class Statements(Loops, ABC):
     def block(self, statements: Sequence[cst.CSTNode]) -> Exit:
         for done, statement in enumerate(statements, 1):
             walk = _WALKERS.get(type(statement))
-            outcome = (walk(self, statement) if walk else None) or STAYS
+            try:
+                outcome = (walk(self, statement) if walk else None) or STAYS
+            except ProgramEndsError as end:
+                if end.raised and self._raises is not None:
+                    self._raises.append(list(self._log.values()))
+                raise
             if outcome.leaves is FALSE:
                 continue
-            if outcome.leaves is TRUE or done == len(statements):
+            if done == len(statements):
                 return outcome
-            # The rest of the block runs only where the statement did not leave.
-            rest = statements[done:]
-            arms = self.fork(outcome.leaves, self.site(statement), lambda: outcome, lambda: self.block(rest))  # noqa: B023
-            return merge_exits(outcome.leaves, *arms)
+            return self._unless_left(statement, outcome, partial(self.block, statements[done:]))
         return STAYS
+
+    def _unless_left(self, node: cst.CSTNode, outcome: Exit, rest: Callable[[], Exit]) -> Exit:
+        """Walks what follows a statement, on the paths on which that did not leave."""
+        return merge_exits(outcome.leaves, *self.fork(outcome.leaves, self.site(node), lambda: outcome, rest))
 
     def bind(self, name: str, value: Value, site: Site | None = None) -> None:
         scope = self.context.scope.outer.get(name, self.context.scope)
@@ -89,10 +100,8 @@ class Statements(Loops, ABC):
     def _augmented(self, node: cst.AugAssign) -> None:
         left, right, site = self.evaluate(node.target), self.evaluate(node.value), self.site(node)
         name = type(node.operator).__name__.removesuffix("Assign")
-        if name == "Add" and isinstance(left, Seq) and left.type is list:
-            self.extend(left, self.elements(right, site))
-        else:
-            self.assign(node.target, self.binary(name, left, right, site))
+        if (result := self.in_place(name, left, right, site)) is not None:
+            self.assign(node.target, result)
 
     def _return(self, node: cst.Return) -> Exit:
         self.write(self.context.scope.cells, RETURNED, self.evaluate(node.value) if node.value else NONE)
@@ -135,9 +144,10 @@ class Statements(Loops, ABC):
         return self._loop_else(node, self.while_loop(node, lambda: self.block(node.body.body)))
 
     def _loop_else(self, node: cst.For | cst.While, outcome: Exit) -> Exit:
-        if not node.orelse or outcome.leaves is TRUE:
+        if not node.orelse:
             return outcome
-        return self._maybe(node, lambda: self._optional(node.orelse), lambda: outcome)
+        unbroken = partial(self._maybe, node, lambda: self._optional(node.orelse), lambda: STAYS)
+        return self._unless_left(node, outcome, unbroken)
 
     def _maybe(self, node: cst.CSTNode, then: Callable[[], Exit], otherwise: Callable[[], Exit]) -> Exit:
         condition = Unknown("it may not happen")
@@ -168,30 +178,47 @@ class Statements(Loops, ABC):
         return manager
 
     def _try(self, node: cst.Try | cst.TryStar) -> Exit:
-        def handle(handlers: Sequence[cst.ExceptHandler | cst.ExceptStarHandler], rest: Callable[[], Exit]) -> Exit:
+        uncertain: list[Change] = []
+
+        def caught(handler: _Handler) -> Exit:
+            for cells, key, before in uncertain:
+                self.write(cells, key, blurred(choose(Unknown(), cells.get(key, ABSENT), before)))
+            if handler.name:
+                self.assign(handler.name.name, Unknown())
+            return self.block(handler.body.body)
+
+        def handle(handlers: Sequence[_Handler], rest: Callable[[], Exit]) -> Exit:
             if not handlers:
                 return rest()
-
-            def caught() -> Exit:
-                if handlers[0].name:
-                    self.assign(handlers[0].name.name, Unknown())
-                return self.block(handlers[0].body.body)
-
-            return self._maybe(handlers[0], caught, lambda: handle(handlers[1:], rest))
+            return self._maybe(handlers[0], lambda: caught(handlers[0]), lambda: handle(handlers[1:], rest))
 
         try:
-            outcome = self.block(node.body.body)
+            outcome = self._guarded(node, uncertain)
         except ProgramEndsError as end:
             if not node.handlers or not end.raised:
                 self._optional(node.finalbody)
                 raise
-            outcome = handle(node.handlers[1:], lambda: self.block(node.handlers[0].body.body))
+            outcome = handle(node.handlers[1:], lambda: caught(node.handlers[0]))
         else:
             # A fallback for a failed import binds the same things another way.
             handlers = () if _only_imports(node.body) else node.handlers
-            outcome = handle(handlers, lambda: self._optional(node.orelse) if outcome.leaves is FALSE else outcome)
-        final = self._optional(node.finalbody)
-        return outcome if final.leaves is FALSE else final
+            outcome = handle(handlers, partial(self._unless_left, node, outcome, lambda: self._optional(node.orelse)))
+        return self._unless_left(node, self._optional(node.finalbody), lambda: outcome)
+
+    def _guarded(self, node: cst.Try | cst.TryStar, uncertain: list[Change]) -> Exit:
+        """Walks the body. If a path in it raises, a handler can't count on what the body writes."""
+        outer = self._raises
+        self._raises = raises = []
+        try:
+            with self.watching() as log:
+                return self.block(node.body.body)
+        finally:
+            self._raises = outer
+            if raises:
+                changes = {(id(each.cells), each.key): each for path in (*raises, log.values()) for each in path}
+                uncertain += [change for change in changes.values() if change.cells.born < log.start]
+                if outer is not None:
+                    outer.append(uncertain)
 
     def _match(self, node: cst.Match) -> Exit:
         subject = self.evaluate(node.subject)

@@ -2,7 +2,7 @@
 
 import operator
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sized
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -52,9 +52,21 @@ def multiply(left: Any, right: Any) -> Any:
 
 
 def power(base: Any, exponent: Any) -> Any:
-    if abs(exponent) > 256:
+    if abs(exponent) > 256 or (isinstance(base, int) and base.bit_length() > MAX_CONSTANT):
         raise OverflowError
     return base**exponent
+
+
+def rounded(number: Any, digits: Any = None) -> Any:
+    if abs(digits or 0) > 256:
+        raise OverflowError
+    return round(number, digits)
+
+
+def replace_text(text: str, old: str, new: str, count: int = -1) -> str:
+    if text.count(old) * len(new) > MAX_CONSTANT:
+        raise OverflowError
+    return text.replace(old, new, count)
 
 
 def shift_left(number: Any, bits: Any) -> Any:
@@ -84,6 +96,8 @@ def concatenate(*pieces: Any) -> str:
 
 
 def join_text(separator: str, parts: Any) -> str:
+    if len(separator) * len(parts) > MAX_CONSTANT:
+        raise OverflowError
     return separator.join(str(part) if isinstance(part, Hole) else part for part in parts)
 
 
@@ -108,6 +122,10 @@ def slice_length(length: int, cut: slice) -> int:
 
 def to_text(value: Any) -> str:
     return str(value)
+
+
+def to_repr(value: Any) -> str:
+    return repr(value)
 
 
 def both(left: Any, right: Any) -> Any:
@@ -185,15 +203,22 @@ def evaluate(value: Value, resolve: Resolver | None = None, depth: int = 0) -> A
                 value.then if evaluate(value.condition, resolve, depth) else value.otherwise, resolve, depth
             )
         if isinstance(value, Seq) and not value.items.open:
-            items = [evaluate(item, resolve, depth + 20) for item in value.items.values]
+            depth += _nesting_cost(value.items.values)
+            items = [evaluate(item, resolve, depth) for item in value.items.values]
             return items if value.type is list else tuple(items)
         if isinstance(value, Slice):
             return slice(*(evaluate(part, resolve, depth) for part in (value.start, value.stop, value.step)))
         if isinstance(value, Dict) and not value.open:
-            return {evaluate(key, resolve, depth): evaluate(item, resolve, depth + 20) for key, item in value.pairs()}
+            depth += _nesting_cost(value.cells)
+            return {evaluate(key, resolve, depth): evaluate(item, resolve, depth) for key, item in value.pairs()}
     except Exception as error:
         raise UndecidedError from error
     raise UndecidedError
+
+
+def _nesting_cost(container: Sized) -> int:
+    """Grows with the length, since lists that share their rows can hold billions of elements."""
+    return min(20 * len(container).bit_length(), MAX_EXPRESSION - 20)
 
 
 def _evaluate_logic(value: Expr, resolve: Resolver | None, depth: int) -> Any:

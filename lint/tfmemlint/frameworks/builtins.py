@@ -12,7 +12,17 @@ from tfmemlint.analysis.events import Call
 from tfmemlint.analysis.exits import STAYS, Exit
 from tfmemlint.analysis.functions import FUNCTION, SELF, is_code
 from tfmemlint.analysis.methods import update
-from tfmemlint.analysis.symbols import add, compute, literal, multiply, range_length, template, to_text
+from tfmemlint.analysis.symbols import (
+    add,
+    compute,
+    literal,
+    multiply,
+    range_length,
+    rounded,
+    template,
+    to_repr,
+    to_text,
+)
 from tfmemlint.analysis.values import (
     FALSE,
     NONE,
@@ -44,12 +54,14 @@ def _join_path(*parts: Any) -> str:
 
 
 _PURE: dict[str, Callable[..., Any]] = {
-    **{f"builtins.{fn.__name__}": fn for fn in (int, float, bool, abs, round, min, max, divmod)},
+    **{f"builtins.{fn.__name__}": fn for fn in (int, float, bool, abs, min, max, divmod)},
     **{f"math.{fn.__name__}": fn for fn in (math.ceil, math.floor, math.sqrt, math.log, math.log2, math.prod)},
     **{"np.ceil": math.ceil, "np.floor": math.floor, "np.prod": math.prod, "np.int": int, "builtins.long": int},
+    "builtins.round": rounded,
 }
 _PURE_TEXT: dict[str, Callable[..., Any]] = {
-    **dict.fromkeys(("builtins.str", "builtins.unicode", "builtins.repr", "os.fspath"), to_text),
+    **dict.fromkeys(("builtins.str", "builtins.unicode", "os.fspath"), to_text),
+    "builtins.repr": to_repr,
     **{"os.path.join": _join_path, "os.path.dirname": os.path.dirname, "os.path.basename": os.path.basename},
     **dict.fromkeys(("os.path.abspath", "os.path.realpath", "os.path.normpath"), os.path.normpath),
 }
@@ -206,12 +218,27 @@ def _slice(machine: "Interpreter", call: Call) -> Value | None:
 @handles("copy.copy", "copy.deepcopy", quiet=True)
 def _copy(machine: "Interpreter", call: Call) -> Value | None:
     source = call.args[0] if call.args else NONE
-    if isinstance(source, Dict):
-        return Dict(source.cells.items())
-    if isinstance(source, Seq):
-        return Seq(source.items, source.type)
+    if isinstance(source, Seq | Dict):
+        return _copied(source, {} if call.name == "copy.deepcopy" else None)
     machine.escape(source)
     return source if isinstance(source, Const | Expr) else None
+
+
+def _copied(source: Value, copies: dict[Value, Value] | None) -> Value:
+    """With `copies`, the lists and dicts inside it are copied too, each once."""
+    if not isinstance(source, Seq | Dict):
+        return source
+    if copies and source in copies:
+        return copies[source]
+    copy = Dict(source.cells.items()) if isinstance(source, Dict) else Seq(source.items, source.type)
+    if copies is not None:
+        copies[source] = copy
+        if isinstance(copy, Dict):
+            copy.cells.update({key: _copied(value, copies) for key, value in copy.cells.items()})
+        else:
+            items = copy.items
+            copy.cells["items"] = Items(tuple(_copied(value, copies) for value in items.values), items.open, items.loop)
+    return copy
 
 
 @handles("builtins.getattr", quiet=True)
