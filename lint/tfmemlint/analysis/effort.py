@@ -11,7 +11,6 @@ from tfmemlint.source.summary import may_matter
 
 MAX_STEPS = 30_000  # statements and calls, per trace
 MAX_OPEN_STEPS = 3_000  # for a function on its own
-LIBRARY_FILES = 50  # in a package, from which on only its code that may matter is entered
 IDLE_FUNCTION_STEPS = 200
 IDLE_LOOP_STEPS = 40
 

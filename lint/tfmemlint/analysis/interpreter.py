@@ -19,7 +19,7 @@ from tfmemlint.frameworks import environment
 from tfmemlint.frameworks.declared import declared_name
 from tfmemlint.frameworks.handlers import SINGLETONS, load_handlers
 from tfmemlint.frameworks.table import canonical
-from tfmemlint.source.imports import Import, imports_in
+from tfmemlint.source.imports import Import, statement_imports
 from tfmemlint.source.outline import Piece
 
 if TYPE_CHECKING:
@@ -120,7 +120,7 @@ class Interpreter(Calls):
 
     def import_names(self, text: str) -> None:
         importer = self.context.scope.module
-        for each in imports_in(text):
+        for each in statement_imports(text):
             if each.module == "__future__":
                 importer.divides_like_python2 &= each.member != "division"
                 continue
@@ -134,6 +134,8 @@ class Interpreter(Calls):
                 for module in (*modules, *([self._module(submodule)] if submodule else ())):
                     if self.project.acts_on_import(module.path, self.trace.path):
                         self.load(module)
+                    elif module.path in self.project.index.acting:
+                        self.trace.passed_over.add(module.path)
             if each.member == "*":
                 importer.stars.append(modules[-1])
             elif each.member:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from functools import cache
 from typing import TYPE_CHECKING
 
-from tfmemlint.analysis.effort import LIBRARY_FILES, MAX_STEPS
+from tfmemlint.analysis.effort import MAX_STEPS
 from tfmemlint.analysis.trace import Trace
 from tfmemlint.errors import SourceError
 from tfmemlint.frameworks.table import Table
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from tfmemlint.source.launcher import Launcher
 
 MAX_LAUNCHES = 12  # traces of one script for one launcher; a longer sweep repeats itself
-KEPT_CHARACTERS = 6_000_000  # of outlined files, which bounds the memory that their trees take
+KEPT_OUTLINES = 200  # which bounds the memory that their trees take
 
 _outlines: dict[str, Outline] = {}  # the most recently used last
 
@@ -63,7 +63,7 @@ class Project:
         source, known = self.read(path), _outlines.pop(path, None)
         if known is None or known.source.text != source.text:
             known = Outline(source)
-            while _outlines and sum(each.size for each in _outlines.values()) > KEPT_CHARACTERS:
+            while len(_outlines) >= KEPT_OUTLINES:
                 del _outlines[next(iter(_outlines))]
         _outlines[path] = known
         return known
@@ -80,6 +80,8 @@ class Project:
         return self.index.modules.resolve(name, importer, script, search_path)
 
     def acts_on_import(self, path: str, script: str) -> bool:
+        if self.is_library(path):
+            return self.summary(path).acts
         if path in self.index.acting:
             return True
         # Where the script sets the GPUs up, any op that an import runs first may make that too late.
@@ -87,7 +89,7 @@ class Project:
         return self.summary(script).sets_up and summary.uses_framework and bool(summary.called_at_top)
 
     def is_library(self, path: str) -> bool:
-        return not self.thorough and self.index.package_size(path) >= LIBRARY_FILES
+        return not self.thorough and self.index.is_library(path)
 
     def defines_only_plain(self, path: str, name: str) -> bool:
         """It is a function or class, in a file none of whose code can matter."""

@@ -14,19 +14,29 @@ Answer = TypeVar("Answer")
 
 MAX_WORKERS = 8
 CHUNKS_PER_WORKER = 12
+OBJECTS_WORTH_COLLECTING = 400_000
 
 _work: Callable[[object], object]  # set before forking, so that workers inherit it with all that it holds
 
 
 @contextmanager
 def rare_collections() -> Iterator[None]:
-    """Syntax trees are many small objects without cycles, and walking them again and again costs a third of a run."""
-    thresholds = gc.get_threshold()
-    gc.set_threshold(200_000, 5, 5)
+    """Syntax trees are many small objects without cycles, and walking them again and again costs a fifth of a run."""
+    was_enabled = gc.isenabled()
+    gc.disable()
     try:
         yield
     finally:
-        gc.set_threshold(*thresholds)
+        gc.unfreeze()
+        if was_enabled:
+            gc.enable()
+
+
+def collect_between_traces() -> None:
+    """Frees finished traces. What survives is trees, which are set aside so that no later collection walks them."""
+    if gc.get_count()[0] > OBJECTS_WORTH_COLLECTING:
+        gc.collect()
+        gc.freeze()
 
 
 def each(
@@ -63,7 +73,6 @@ def _forked(
 
     global _work
     _work = work  # type: ignore[assignment]
-    gc.freeze()
     pool = ProcessPoolExecutor(workers, get_context("fork"), signal.signal, (signal.SIGINT, signal.SIG_IGN))
     others = active_children()
     try:
@@ -78,7 +87,6 @@ def _forked(
         raise
     finally:
         pool.shutdown(cancel_futures=True)
-        gc.unfreeze()
 
 
 def _run_chunk(chunk: Sequence[object]) -> list[object]:

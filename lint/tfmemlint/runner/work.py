@@ -13,6 +13,7 @@ from tfmemlint.findings import Label
 from tfmemlint.paths import shown
 from tfmemlint.rulebook import load_rules
 from tfmemlint.runner.jobs import Job, Program, Reach, Result, error_span, syntax_error
+from tfmemlint.runner.pool import collect_between_traces
 from tfmemlint.settings import Settings
 from tfmemlint.source.files import Files
 from tfmemlint.source.index import Index
@@ -28,6 +29,7 @@ def prepare(index: Index, settings: Settings) -> None:
 
 def perform(job: Job, index: Index, settings: Settings, files: Files) -> Result:
     sys.setrecursionlimit(max(RECURSION_LIMIT, sys.getrecursionlimit()))
+    collect_between_traces()
     project, result = Project(index, settings, files), Result(job)
     rules = [rule for name, rule in load_rules(settings).items() if settings.selects(name)]
     try:

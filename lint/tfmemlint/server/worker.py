@@ -84,7 +84,7 @@ def _prepare(revision: ctypes.c_longlong) -> None:
     import tfmemlint.runner.work  # noqa: F401
 
     gc.freeze()  # so that no collection walks the imported modules
-    gc.set_threshold(0)  # not gc.disable(): a long check sets a threshold of its own
+    gc.disable()  # garbage is collected after each answer
 
 
 def _end_with_the_server() -> None:

@@ -1,11 +1,13 @@
 """Reads import statements from text, so that neither the index nor a module's top level needs a syntax tree."""
 
 import re
+from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 _REST = r"(?:\\\n|[^\n#;])*"
 _STATEMENT = re.compile(rf"(?:from[ \t]+([.\w]+)[ \t\\\n]+)?import\b[ \t]*(\([^)]*\)|{_REST})")
-_AT_START = re.compile(rf"(?:\n[ \t\f]*|[:;] ?)(?=[fi]){_STATEMENT.pattern}")
+_LINE = re.compile(rf"(?:^[ \t\f]*|[:;] ?){_STATEMENT.pattern}", re.MULTILINE)
 _NAME = re.compile(r"([\w.]+|\*)(?:[\s\\]+as[\s\\]+(\w+))?")
 
 
@@ -22,7 +24,24 @@ class Import(NamedTuple):
 def imports_in(text: str) -> list[Import]:
     """Every import at any depth. Prose that looks like one is included, unless the text is just the statement."""
     found = []
-    for source, names in _AT_START.findall("\n" + text):
+    for source, names in _statements(text):
         for name, alias in _NAME.findall(re.sub(r"#.*", "", names) if "#" in names else names):
             found.append(Import(source, name, alias) if source else Import(name, "", alias))
     return found
+
+
+statement_imports = lru_cache(maxsize=4096)(imports_in)
+
+
+def _statements(text: str) -> Iterator[tuple[str, str]]:
+    """Looks only at the lines that hold the keyword, which is many times faster than matching at every line."""
+    done = 0
+    while (at := text.find("import", done)) >= 0:
+        start = text.rfind("\n", 0, at) + 1
+        if text.endswith("\\\n", 0, start):
+            start = text.rfind("\n", 0, start - 1) + 1
+        head = _LINE.search(text, max(start, done), at + len("import") + 1)
+        whole = head and _LINE.match(text, head.start())
+        if whole:
+            yield whole[1] or "", whole[2]
+        done = max(whole.end() if whole else 0, at + 1)

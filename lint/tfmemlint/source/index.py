@@ -5,8 +5,10 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 
-from tfmemlint.source.modules import Modules
+from tfmemlint.source.modules import INIT, Modules
 from tfmemlint.source.summary import Summary
+
+LIBRARY_FILES = 50  # in a package, from which on only its code that may matter is entered
 
 Edges = Mapping[str, Sequence[str]]
 
@@ -51,9 +53,25 @@ class Index:
         in_package = os.path.join(os.path.dirname(path), "__init__.py") in self.summaries
         return not (self.summaries[path].has_main_guard or in_package or path in self.importers)
 
-    def package_size(self, path: str) -> int:
-        """The number of files in the outermost package that holds this one."""
-        return self._package_sizes[self.modules.top_package(path)]
+    def is_library(self, path: str) -> bool:
+        return self._package_sizes[self.modules.top_package(path)] >= LIBRARY_FILES
+
+    def reaches_anchor(self, script: str) -> bool:
+        """Whether a trace that passes over the plain code of libraries can meet anything of interest."""
+        seen, pending = {script}, [script]
+        while pending:
+            path = pending.pop()
+            summary = self.summaries[path]
+            if (
+                summary.has_anchor
+                or summary.has_effects
+                or (summary.builds and (path == script or not self.is_library(path)))
+            ):
+                return True
+            if path == script or path.endswith(INIT) or not self.is_library(path):
+                pending += set(self.imports[path]) - seen
+                seen.update(self.imports[path])
+        return False
 
     @cached_property
     def _package_sizes(self) -> Counter[str | None]:

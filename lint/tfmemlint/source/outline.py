@@ -56,7 +56,6 @@ class Outline:
         self.source, self.path = source, source.path
         self.pieces: list[Piece] = []
         self.python2 = False
-        self.size = 0
         self.broken_cells: list[SourceError] = []
         for document in source.documents.values():
             try:
@@ -68,7 +67,6 @@ class Outline:
 
     def _add(self, document: Document) -> None:
         masked = readable(document)
-        self.size += len(masked.text)
         self.python2 |= masked.python2
         lines, root = masked.text.split("\n"), masked.tree.root_node
         # tree-sitter rejects some valid code, so libcst has the last word.

@@ -30,6 +30,11 @@ _LOOP_ANCHORS = (
     "Saver(",
 )
 _FRAGMENT_ANCHORS = (*_LOOP_ANCHORS, "multi_gpu_model", ".compile(", "Dataset", "layers.", "hvd.", ".shuffle(")
+_BUILDING_WORDS = (
+    *_FRAGMENT_ANCHORS,
+    *("keras", "slim", "tf.nn.", "ariable(", "constant(", "convert_to_tensor", "stimator", "tfds.", "horovod"),
+    *("from tensorflow", "subprocess", "os.system", "multiprocessing", "joblib", "\n!"),
+)
 
 _BODY = r"[^\n]*+(?:\n[ \t)#][^\n]*+|\n(?=\n))*+"
 _DEFINITIONS = re.compile(rf"\n(?:def |class |async def |@|import |from |#){_BODY}")
@@ -49,6 +54,7 @@ class Summary(NamedTuple):
     uses_framework: bool = False
     has_main_guard: bool = False
     has_anchor: bool = False
+    builds: bool = False  # it may build or run a model or a data set, or start a process
     has_effects: bool = False  # anywhere in it
     acts: bool = False  # its top level has effects
     sets_up: bool = False
@@ -73,6 +79,7 @@ def summarise(source: SourceFile, words: tuple[str, ...] = ()) -> Summary:
         uses_framework=_has(text, _FRAMEWORK_WORDS) or _has(text, words),
         has_main_guard=guards > 0,
         has_anchor=has_anchor(text, words),
+        builds=_has(text, _BUILDING_WORDS),
         has_effects=has_effects,
         acts=(has_effects and _has(top, _EFFECT_WORDS)) or _has(top, words),
         sets_up=_has(text, _SETUP_WORDS) or _has(text, ("ConfigProto", "multiprocessing", ".device(", "Strategy(")),
@@ -92,7 +99,7 @@ def may_matter(text: str, words: tuple[str, ...] = ()) -> bool:
 
 
 def _has(text: str, words: tuple[str, ...]) -> bool:
-    return any(word in text for word in words)
+    return any(map(text.__contains__, words))
 
 
 def _mentions(text: str) -> tuple[str, ...]:
