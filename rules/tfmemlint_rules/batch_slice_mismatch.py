@@ -48,39 +48,43 @@ tf.Session().run(losses, {images: np.zeros((32, 784))})
 
 ## Fix safety
 
-The fix shares out the rows that are really fed, so it survives a smaller last batch, as long as that has a row for each
-tower. It is safe for empty towers: wherever `B * N` rows were fed, the slices are as before. It is unsafe where rows were
-dropped or repeated, or the feed can't be seen. An evaluation through the first tower alone is given its whole batch, which
-is unsafe too. There is no fix where the model uses `B` for a shape.
+The fix shares out the rows that are really fed, so it survives a smaller last batch, as long as that has a row for
+each tower. It is safe for empty towers and for a `tf.split` that raises: wherever `B * N` rows were fed, the slices are
+as before. It is unsafe where rows were dropped or repeated, or the feed can't be seen. An evaluation through the first
+tower alone is given its whole batch, which is unsafe too. There is no fix where the model uses `B` for a shape.
 """
 
 from collections.abc import Iterator
 
-from tfmemlint.analysis.batches import cuts
-from tfmemlint.analysis.problem import Place, Problem
+from tfmemlint.analysis.cuts import cuts, slicing_loops
+from tfmemlint.analysis.problem import Problem
 from tfmemlint.analysis.resplit import resplit
-from tfmemlint.analysis.shares import Mismatch, same_batch, slice_mismatch, split_mismatches
+from tfmemlint.analysis.shared_batch import shared_batch_problem
+from tfmemlint.analysis.shares import slice_mismatch
+from tfmemlint.analysis.splits import split_problem
 from tfmemlint.analysis.towers import Towers, tower_loops
 from tfmemlint.analysis.trace import Trace
 from tfmemlint.findings import Severity
 
 SEVERITY: Severity = "error"
+_HELP = "slice by the rows that are fed: `rows = tf.shape(batch)[0]`, then `rows * i // N` to `rows * (i + 1) // N`"
 
 
 def check(trace: Trace) -> Iterator[Problem]:
     for towers in tower_loops(trace):
-        if problem := _in_slices(towers) or _in_splits(towers) or _in_shared_batch(towers):
+        in_slices = next(filter(None, map(_slice_problem, slicing_loops(towers))), None)
+        if problem := in_slices or split_problem(towers) or shared_batch_problem(towers):
             yield problem
 
 
-def _in_slices(towers: Towers) -> Problem | None:
+def _slice_problem(towers: Towers) -> Problem | None:
     found = cuts(towers)
     for cut in found:
         if mismatch := slice_mismatch(towers, cut):
             others = [(each.later.site, "sliced alike") for each in found if each is not cut]
             return Problem(
                 mismatch.message,
-                "slice by the rows that are fed: `rows = tf.shape(batch)[0]`, then `rows * i // N` to `rows * (i + 1) // N`",
+                _HELP,
                 cut.later.site,
                 "each tower's rows",
                 [*mismatch.related, *others],
@@ -89,24 +93,3 @@ def _in_slices(towers: Towers) -> Problem | None:
                 None if mismatch.is_certain else "warning",
             )
     return None
-
-
-def _in_splits(towers: Towers) -> Problem | None:
-    for split, mismatch in split_mismatches(towers):
-        advice = "split into one part for each tower, and feed a multiple of their number"
-        return Problem(
-            mismatch.message, advice, split.site, related=_with_loop(towers, mismatch), values=mismatch.values
-        )
-    return None
-
-
-def _in_shared_batch(towers: Towers) -> Problem | None:
-    if not (found := same_batch(towers)):
-        return None
-    site, mismatch = found
-    advice = "give each tower its own part, as with `tf.split(batch, N)[i]`, or draw a batch inside the loop"
-    return Problem(mismatch.message, advice, site, "the same rows on every GPU", _with_loop(towers, mismatch))
-
-
-def _with_loop(towers: Towers, mismatch: Mismatch) -> list[tuple[Place, str]]:
-    return [*mismatch.related, (towers.loop.site, "builds the towers"), (towers.placement.site, "one on each GPU")]

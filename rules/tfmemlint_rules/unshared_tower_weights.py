@@ -50,11 +50,12 @@ from collections.abc import Iterator
 
 import libcst as cst
 
+from tfmemlint.analysis.cuts import cuts
 from tfmemlint.analysis.definitions import Function
 from tfmemlint.analysis.events import Call
 from tfmemlint.analysis.flow import ancestry, made_by
 from tfmemlint.analysis.problem import Problem
-from tfmemlint.analysis.shares import takes_own_rows
+from tfmemlint.analysis.splits import splits
 from tfmemlint.analysis.symbols import literal
 from tfmemlint.analysis.towers import Towers, tower_loops
 from tfmemlint.analysis.trace import Trace
@@ -123,7 +124,7 @@ def _advice(call: Call) -> str:
 def _between_towers(towers: Towers) -> Iterator[Problem]:
     trace = towers.trace
     new = [call for call, _ in _new_weights(trace, towers.calls(towers.later), towers.calls(towers.first))]
-    if not new or towers.is_chain or not takes_own_rows(towers):
+    if not new or towers.is_chain or not _takes_own_rows(towers):
         return
     updates = (call for call in trace.tagged("updates") if call.time >= towers.loop.end)
     together = next(
@@ -139,6 +140,12 @@ def _between_towers(towers: Towers) -> Iterator[Problem]:
             [*((call.site, "new weights each time") for call in new[:4]), (together.site, "trains all the copies")],
             _share_scope(towers, new),
         )
+
+
+def _takes_own_rows(towers: Towers) -> bool:
+    """Each tower gets other data, as against other columns or weights for the same data."""
+    draws = any("draws" in call.api.tags or call.name == "tf.placeholder" for call in towers.calls(towers.later))
+    return draws or any(splits(towers)) or bool(cuts(towers))
 
 
 def _share_scope(towers: Towers, new: list[Call]) -> Fix | None:

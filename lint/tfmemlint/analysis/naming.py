@@ -1,16 +1,20 @@
 """How code at some place can refer to a value or a library, for messages and fixes."""
 
 import re
+from collections.abc import Hashable, Mapping
 from itertools import count
 
 import libcst as cst
 
-from tfmemlint.analysis.definitions import Deferred, Instance, Module
-from tfmemlint.analysis.events import Event
-from tfmemlint.analysis.trace import Trace
+from tfmemlint.analysis.definitions import Class, Deferred, Instance, Module
+from tfmemlint.analysis.events import Event, Store
+from tfmemlint.analysis.modes import release
+from tfmemlint.analysis.trace import Trace, per_trace
 from tfmemlint.analysis.values import External, Opaque, Value
 from tfmemlint.frameworks.table import canonical
 from tfmemlint.source.lexing import skeleton
+
+_MAX_DOTS = 2
 
 
 def visible_names(event: Event) -> dict[str, Value]:
@@ -26,20 +30,39 @@ def visible_names(event: Event) -> dict[str, Value]:
 
 
 def name_for(trace: Trace, value: Value, event: Event) -> str | None:
-    """An expression, such as `config`, `self.config` or `FLAGS.gpu`, that gives the value at the event's place."""
-    held = visible_names(event)
-    for name, candidate in reversed(held.items()):
-        if candidate is value:
+    """The shortest expression, such as `config`, `FLAGS.gpu` or `self.options.gpus`, for the value at the event."""
+    reachable = list(reversed(visible_names(event).items()))
+    for _ in range(_MAX_DOTS):
+        if name := _first_holding(reachable, value):
             return name
-    for name, owner in reversed(held.items()):
-        attributes = dict(owner.scope.cells) if isinstance(owner, Module) else {}
-        if isinstance(owner, Opaque):
-            attributes = {} if isinstance(owner, Instance) else {**owner.parts, **owner.attrs}
-            attributes |= {s.key: s.value for s in trace.stores if s.target is owner and s.time < event.time}
-        for attribute, candidate in attributes.items():
-            if candidate is value and isinstance(attribute, str) and attribute.isidentifier():
-                return f"{name}.{attribute}"
-    return None
+        reachable = [
+            (f"{name}.{attribute}", held)
+            for name, owner in reachable
+            for attribute, held in _attributes(trace, owner, event).items()
+            if isinstance(attribute, str) and attribute.isidentifier()
+        ]
+    return _first_holding(reachable, value)
+
+
+def _first_holding(named: list[tuple[str, Value]], value: Value) -> str | None:
+    return next((name for name, held in named if held is value), None)
+
+
+def _attributes(trace: Trace, owner: Value, event: Event) -> Mapping[Hashable, Value]:
+    if isinstance(owner, Module | Class):
+        return owner.scope.cells
+    if not isinstance(owner, Opaque):
+        return {}
+    initial = owner.cls.scope.cells if isinstance(owner, Instance) else owner.parts | owner.attrs
+    return {**initial, **{store.key: store.value for store in _stores(trace).get(owner, ()) if store.time < event.time}}
+
+
+@per_trace
+def _stores(trace: Trace) -> dict[Value, list[Store]]:
+    by_target: dict[Value, list[Store]] = {}
+    for store in trace.stores:
+        by_target.setdefault(store.target, []).append(store)
+    return by_target
 
 
 def module_alias(event: Event, module: str) -> tuple[str, str] | None:
@@ -56,6 +79,18 @@ def module_alias(event: Event, module: str) -> tuple[str, str] | None:
 def tensorflow_alias(event: Event) -> str | None:
     found = module_alias(event, "tf")
     return found[0] if found else None
+
+
+def v1_name(trace: Trace, event: Event, name: str) -> str | None:
+    """How the event's code can spell a name of TensorFlow 1, such as `ConfigProto`."""
+    if imported := module_alias(event, f"tf.{name}"):
+        return imported[0]
+    alias, spelled = module_alias(event, "tf") or ("tf" if "tf" in trace.unbound else "", "")
+    if not alias:
+        return None
+    text = event.site.document.text
+    is_newer = release(trace) >= (2,) and spelled.startswith("tensorflow") and "compat.v1" not in spelled
+    return f"{alias}.compat.v1.{name}" if is_newer or f"{alias}.compat.v1." in text else f"{alias}.{name}"
 
 
 def fresh_name(trace: Trace, event: Event, wanted: str) -> str:

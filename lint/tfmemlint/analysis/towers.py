@@ -14,6 +14,7 @@ from tfmemlint.analysis.symbols import assumed
 from tfmemlint.analysis.trace import Trace, per_trace
 from tfmemlint.analysis.values import Const, Opaque, Seq, Value
 from tfmemlint.fix.edits import operand
+from tfmemlint.source.fragment import Site
 
 
 @dataclass(eq=False)
@@ -30,6 +31,15 @@ class Towers:
     def later(self) -> Pass:
         """The last tower, which in a loop that is not unrolled stands for all but the first."""
         return self.loop.passes[-1]
+
+    @property
+    def places_work(self) -> bool:
+        """The loop builds the towers, as against only slicing for them."""
+        return self.placement.call.pass_of(self.loop) is not None
+
+    @property
+    def labels(self) -> list[tuple[Site, str]]:
+        return [(self.loop.site, "builds the towers"), (self.placement.site, "one on each GPU")]
 
     def calls(self, tower: Pass) -> list[Call]:
         return list(self.trace.during(tower.start, tower.end))
@@ -62,14 +72,17 @@ class Towers:
         """The step of the loop's own body that leads to an event."""
         return next(step for step in event.path() if step.pass_of(self.loop))
 
+    def place_of(self, event: Event) -> tuple[Site, ...]:
+        """The lines that lead from the loop's body to an event: the same for its twin in each tower."""
+        return tuple(step.site for step in event.path() if step.pass_of(self.loop))
+
     def index_name(self, event: Event) -> str | None:
         """A name for the tower's number, from 0, at an event of the later tower."""
         item = self.later.item
         for candidate in (item, *(item.items.values[:1] if isinstance(item, Seq) else ())):
             number = self.later.number or 5
-            if assumed(candidate, {self.loop.index: number}) == number and (
-                name := name_for(self.trace, candidate, event)
-            ):
+            is_number = assumed(candidate, {self.loop.index: number}) == number
+            if is_number and (name := name_for(self.trace, candidate, event)):
                 return name
         return None
 

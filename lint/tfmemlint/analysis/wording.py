@@ -8,7 +8,7 @@ from tfmemlint.analysis.trace import Trace
 from tfmemlint.findings import Edit, Fix
 from tfmemlint.memory.hardware import format_size
 
-_RISKS = {
+RISKS = {
     FRACTION: "the model must then fit under the cap",
     VISIBLE: "the GPUs are then renumbered from 0",
     GPU_COUNT: "the session then has other devices",
@@ -36,5 +36,5 @@ def effect_of_losing(trace: Trace, options: Sequence[Option]) -> str:
 
 def option_fix(title: str, options: Sequence[Option], edits: Sequence[Edit], risk: str = "") -> Fix:
     """A fix that brings options into effect, which is only safe for growth."""
-    risk = next((_RISKS[option.name] for option in options if option.name in _RISKS), risk)
+    risk = next((RISKS[option.name] for option in options if option.name in RISKS), risk)
     return Fix(title, "unsafe" if risk else "safe", tuple(edits), risk)
