@@ -35,8 +35,8 @@ statement_imports = lru_cache(maxsize=4096)(imports_in)
 
 def _statements(text: str) -> Iterator[tuple[str, str]]:
     """Looks only at the lines that hold the keyword, which is many times faster than matching at every line."""
-    done = 0
-    while (at := text.find("import", done)) >= 0:
+    done, at = 0, -1
+    while (at := text.find("import", max(done, at + 1))) >= 0:
         start = text.rfind("\n", 0, at) + 1
         if text.endswith("\\\n", 0, start):
             start = text.rfind("\n", 0, start - 1) + 1
@@ -44,4 +44,4 @@ def _statements(text: str) -> Iterator[tuple[str, str]]:
         whole = head and _LINE.match(text, head.start())
         if whole:
             yield whole[1] or "", whole[2]
-        done = max(whole.end() if whole else 0, at + 1)
+            done = whole.end()
