@@ -2,9 +2,9 @@
 
 ## What it finds
 
-A `multiprocessing` process or pool, or a `ProcessPoolExecutor`, that is forked after the parent has run an op or opened
-a session, and whose work uses TensorFlow. Forking is Python's default on Linux before 3.14. A fork after the import
-alone is fine, and so is a worker that leaves TensorFlow alone.
+A `multiprocessing` process or pool, a `ProcessPoolExecutor` or an `os.fork()`, that is forked after the parent has run
+an op or opened a session, and whose work uses TensorFlow. Forking is Python's default on Linux before 3.14. A fork
+after the import alone is fine, and so is a worker that leaves TensorFlow alone.
 
 ## What happens to memory
 
@@ -54,21 +54,22 @@ the worker needs the parent's objects or globals, or where the processes would t
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import libcst as cst
 
 from tfmemlint.analysis.claims import claims
 from tfmemlint.analysis.definitions import Function, Instance
 from tfmemlint.analysis.events import Call
-from tfmemlint.analysis.flow import ancestry
+from tfmemlint.analysis.flow import ancestry, ingredients, is_kind, made_by
 from tfmemlint.analysis.modes import is_python2
 from tfmemlint.analysis.naming import module_alias
 from tfmemlint.analysis.problem import Problem
 from tfmemlint.analysis.processes import birth_of, calls_by_process, happens, maker_of, start_method
-from tfmemlint.analysis.startup import creators, first_creator, hides_all_gpus
+from tfmemlint.analysis.startup import creators, first_creator, hides_all_gpus, surely_computes
+from tfmemlint.analysis.symbols import assumed
 from tfmemlint.analysis.trace import Trace
-from tfmemlint.analysis.values import Obj, Opaque
+from tfmemlint.analysis.values import Opaque
 from tfmemlint.findings import Fix, Severity
 from tfmemlint.fix import edits
 from tfmemlint.source.fragment import Fragment, Site
@@ -81,48 +82,63 @@ _UNPICKLABLE = ("session", "graph", "model", "layer", "dataset", "traced", "stra
 
 def check(trace: Trace) -> Iterator[Problem]:
     for start, calls in calls_by_process(trace).items():
-        if not start or not happens(start) or not (waker := first_creator(trace, birth := birth_of(start))):
-            continue
-        waking = set(creators(trace)[start])
-        use = next((call for call in calls if (call in waking or "runs" in call.api.tags) and happens(call)), None)
-        if use and start_method(trace, start) == "fork" and not hides_all_gpus(trace, waker):
-            yield Problem(
-                "this forks after the GPUs were initialised, so the worker hangs or can't get GPU memory",
-                'call `multiprocessing.set_start_method("spawn")` first, or start the workers before TensorFlow runs',
-                birth.site,
-                "the child inherits a CUDA context that it can't use",
-                [(waker.site, "this initialises the GPUs"), (use.site, "the worker uses TensorFlow here")],
-                _spawn(trace, start),
-            )
+        if start and start_method(trace, start) == "fork" and (found := _clash(trace, birth_of(start), calls)):
+            advice = 'call `multiprocessing.set_start_method("spawn")` first, or start the workers'
+            yield _problem(birth_of(start), *found, advice, _spawn(trace, start))
+    for fork in trace.calls("os.fork"):
+        later = (call for call in calls_by_process(trace)[fork.process] if fork.precedes(call))
+        if found := _clash(trace, fork, (call for call in later if _is_in_child(call, fork))):
+            yield _problem(fork, *found, "start a fresh interpreter with `subprocess`, or fork", None)
+
+
+def _clash(trace: Trace, birth: Call, child: Iterable[Call]) -> tuple[Call, Call] | None:
+    """The call that initialised the GPUs in the parent, and the child's first use of TensorFlow."""
+    waker = first_creator(trace, birth)
+    if not waker or hides_all_gpus(trace, waker):
+        return None
+    waking = {call for calls in creators(trace).values() for call in calls}
+    uses = (call for call in child if call in waking or "runs" in call.api.tags)
+    # The test of `os.fork`'s result is undecided, and still taken.
+    is_sure = happens if birth.name == "os.fork" else surely_computes
+    return next(((waker, use) for use in uses if is_sure(use)), None)
+
+
+def _is_in_child(call: Call, fork: Call) -> bool:
+    """It lies under a test that `os.fork` returned 0."""
+    tests = [arm for arm in call.context.arms if fork.result in ingredients(arm.condition)]
+    outcomes = [(assumed(arm.condition, {fork.result: 0}), arm.taken) for arm in tests]
+    return bool(tests) and all(value is not None and bool(value) == taken for value, taken in outcomes)
+
+
+def _problem(birth: Call, waker: Call, use: Call, advice: str, fix: Fix | None) -> Problem:
+    return Problem(
+        "this forks after the GPUs were initialised, so the worker hangs or can't get GPU memory",
+        f"{advice} before TensorFlow runs",
+        birth.site,
+        "the child inherits a CUDA context that it can't use",
+        [(waker.site, "this initialises the GPUs"), (use.site, "the worker uses TensorFlow here")],
+        fix,
+    )
 
 
 def _spawn(trace: Trace, start: Call) -> Fix | None:
     outer = next(start.path())
-    guard = next(
-        (p for p in trace.project.outline(trace.path).pieces if p.kind == "main" and p.fragment is outer.site.fragment),
-        None,
-    )
-    if (
-        not guard
-        or guard.fragment.document.cell
-        or is_python2(trace)
-        or not _is_default_fork(trace, start, guard.fragment)
-    ):
+    guard = outer.site.fragment
+    is_guarded = any(p.kind == "main" and p.fragment is guard for p in trace.project.outline(trace.path).pieces)
+    if not is_guarded or guard.document.cell or is_python2(trace) or not _is_default_fork(trace, start, guard):
         return None
-    block = Site(guard.fragment, guard.fragment.statements[0])
+    block = Site(guard, guard.statements[0])
     body = cst.ensure_type(block.node, cst.If).body
-    if not isinstance(body, cst.IndentedBlock) or _needs_parent(trace, start, block) or _would_share(trace, start):
+    if not isinstance(body, cst.IndentedBlock) or _would_share(trace, start):
+        return None
+    if _is_given_unpicklable(start) or _needs_globals(trace, start, guard):
         return None
     # The guard's own imports come after the new line.
-    alias = module_alias(outer, "multiprocessing") if "import" not in skeleton(guard.fragment.text) else None
+    alias = module_alias(outer, "multiprocessing") if "import" not in skeleton(guard.text) else None
     line = f"{alias[0] if alias else 'multiprocessing'}.set_start_method({edits.quoted('spawn', block.document)})"
     changes = (edits.insert_before(block.at(body.body[0]), *(() if alias else ("import multiprocessing", "")), line),)
-    return Fix(
-        "Spawn the workers",
-        "unsafe",
-        changes,
-        "each worker then imports the script anew, and its arguments must be picklable",
-    )
+    risk = "each worker then imports the script anew, and its arguments must be picklable"
+    return Fix("Spawn the workers", "unsafe", changes, risk)
 
 
 def _is_default_fork(trace: Trace, start: Call, guard: Fragment) -> bool:
@@ -135,30 +151,24 @@ def _is_default_fork(trace: Trace, start: Call, guard: Fragment) -> bool:
     return not (chooses or early or maker_of(start).name.startswith(("joblib.", "sklearn.")))
 
 
-def _needs_parent(trace: Trace, start: Call, guard: Site) -> bool:
-    """For an object that can't be pickled, or for a global that only the guarded code sets."""
+def _is_given_unpicklable(start: Call) -> bool:
     given = list(ancestry(*start.inputs, *maker_of(start).inputs, stop=lambda value: isinstance(value, Opaque)))
     given += [held for value in given if isinstance(value, Instance) for held in value.attrs.values()]
-    if any(
-        isinstance(value, Obj) and value.kind in _UNPICKLABLE and value.event and value.event.time < start.time
-        for value in given
-    ):
-        return True
-    if any(isinstance(value, Function) and not value.is_outlined for value in given):
-        return True
-    calls = calls_by_process(trace)[start]
-    module = next(start.path()).context.scope.module.scope
-    late = {each.name for each in module.history if each.site and each.site.fragment is guard.fragment}
-    late |= {
-        name.name.value
-        for fragment in trace.entered
-        for name in Site(fragment, fragment.statements[0]).find(cst.NameItem)
-    }
-    for scope, fragment in {(call.context.scope, call.site.fragment) for call in calls if call.context.scope.parent}:
+    makers = (made_by(value) for value in given if is_kind(value, *_UNPICKLABLE))
+    is_local = any(isinstance(value, Function) and not value.is_outlined for value in given)
+    return is_local or any(made and made.time < start.time for made in makers)
+
+
+def _needs_globals(trace: Trace, start: Call, guard: Fragment) -> bool:
+    """The worker reads a global that only the guarded code, or a function that it calls, sets."""
+    module = next(start.path()).context.scope.module
+    late = {each.name for each in module.scope.history if each.site and each.site.fragment is guard}
+    functions = (Site(fragment, fragment.statements[0]) for fragment in trace.entered)
+    late |= {item.name.value for function in functions for item in function.find(cst.NameItem)}
+    for scope, fragment in {(call.context.scope, call.site.fragment) for call in calls_by_process(trace)[start]}:
         own = {name for each in scope.chain() if each.parent for name in each.cells}
-        if scope.module is module.module and any(
-            re.search(rf"(?<![.\w]){name}\b(?!=)", skeleton(fragment.text)) for name in late - own
-        ):
+        read = set(re.findall(r"(?<![.\w])\w+\b(?!=)", skeleton(fragment.text)))
+        if scope.parent and scope.module is module and read & (late - own):
             return True
     return False
 

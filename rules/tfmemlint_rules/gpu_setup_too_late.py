@@ -54,10 +54,8 @@ from tfmemlint.analysis.late_setup import Late, late_setups, undone_setups
 from tfmemlint.analysis.modes import release
 from tfmemlint.analysis.naming import tensorflow_alias
 from tfmemlint.analysis.problem import Problem
-from tfmemlint.analysis.setup_moves import hoist
-from tfmemlint.analysis.startup import (
-    creators,
-)
+from tfmemlint.analysis.setup_moves import move_above
+from tfmemlint.analysis.startup import creators
 from tfmemlint.analysis.trace import Trace
 from tfmemlint.findings import Edit, Fix, Severity
 from tfmemlint.fix import edits
@@ -71,27 +69,33 @@ def check(trace: Trace) -> Iterator[Problem]:
     for late in late_setups(trace):
         if late.waker not in reported:
             reported.add(late.waker)
-            yield Problem(
-                f"{late.what} is set after the GPUs were initialised, so {late.effect}",
-                f"set {late.what} before `{late.waker.site.text.partition('(')[0].strip()}` runs",
-                late.setup.site,
-                "this comes too late",
-                [
-                    (late.waker.site, "this initialises the GPUs"),
-                    *((call.site, "called here") for call in late.waker.context.stack[:1]),
-                ],
-                _replace_probes(trace, late) or _move_up(trace, late),
-            )
+            yield _too_late(trace, late)
     for late in undone_setups(trace):
         if late.waker not in reported:
-            yield Problem(
-                f"this creates the GPUs with default options before {late.what} takes effect, so {late.effect}",
-                'ask `tf.config.list_physical_devices("GPU")`, which creates no devices',
-                late.waker.site,
-                "this ignores `tf.config`",
-                [(late.setup.site, "asked for here")],
-                _replace_probes(trace, late),
-            )
+            yield _undone(trace, late)
+
+
+def _too_late(trace: Trace, late: Late) -> Problem:
+    waker = late.waker
+    return Problem(
+        f"{late.what} is set after the GPUs were initialised, so {late.effect}",
+        f"set {late.what} before `{waker.site.text.partition('(')[0].strip()}` runs",
+        late.setup.site,
+        "this comes too late",
+        [(waker.site, "this initialises the GPUs"), *((call.site, "called here") for call in waker.context.stack[:1])],
+        _replace_probes(trace, late) or _move_up(trace, late),
+    )
+
+
+def _undone(trace: Trace, late: Late) -> Problem:
+    return Problem(
+        f"this creates the GPUs with default options before {late.what} takes effect, so {late.effect}",
+        'ask `tf.config.list_physical_devices("GPU")`, which creates no devices',
+        late.waker.site,
+        "this ignores `tf.config`",
+        [(late.setup.site, "asked for here")],
+        _replace_probes(trace, late),
+    )
 
 
 def _replace_probes(trace: Trace, late: Late) -> Fix | None:
@@ -109,7 +113,7 @@ def _replace_probes(trace: Trace, late: Late) -> Fix | None:
 
 
 def _move_up(trace: Trace, late: Late) -> Fix | None:
-    moved = hoist(trace, late.setup, late.waker)
+    moved = move_above(trace, late.setup, late.waker)
     return _fix("Set the GPUs up before they are initialised", moved, late.risk) if moved else None
 
 

@@ -44,32 +44,26 @@ The fix moves ops that don't depend on the pass above the loop, and turns `sess.
 deletes old checkpoints, for random ops and summaries, and where `x` may be a tensor.
 """
 
-from collections import defaultdict
 from collections.abc import Iterator
 
 from tfmemlint.analysis.events import Call
-from tfmemlint.analysis.growth import assigned, growing_ops
+from tfmemlint.analysis.growth import assigned, growing_ops, makes_weights
 from tfmemlint.analysis.growth_fixes import stop_growth
 from tfmemlint.analysis.problem import Problem
-from tfmemlint.analysis.repeats import Repeat
+from tfmemlint.analysis.repeats import by_loop
 from tfmemlint.analysis.trace import Trace
 from tfmemlint.findings import Severity
-from tfmemlint.source.fragment import Site
 
 SEVERITY: Severity = "error"
 MAX_SHOWN = 6  # statements of one loop
 
 
 def check(trace: Trace) -> Iterator[Problem]:
-    by_loop: dict[Site, list[Repeat]] = defaultdict(list)
-    for repeat in growing_ops(trace):
-        by_loop[repeat.loops[0].site].append(repeat)
-    for found in by_loop.values():
-        found.sort(key=lambda repeat: repeat.call.time)
+    for found in by_loop(growing_ops(trace)):
         # A statement's last op is the one that holds its others.
         first, *others = {repeat.call.site.statement: repeat for repeat in found}.values()
         ops = [repeat.call for repeat in found]
-        has_weights = any(not op.api.tags.isdisjoint(("weights", "scoped-weights")) for op in ops)
+        has_weights = any(map(makes_weights, ops))
         yield Problem(
             f"{_subject(first.call)} adds to the graph {first.often}, "
             f"so {'host and GPU memory grow' if has_weights else 'host memory grows'} and the steps slow down",
@@ -78,7 +72,7 @@ def check(trace: Trace) -> Iterator[Problem]:
             "a new op on each pass",
             [*first.labels, *((repeat.call.site, "and so does this") for repeat in others[: MAX_SHOWN - 1])],
             stop_growth(trace, first.loops[0], ops),
-            [loop.count for loop in first.loops if loop.count and first.exact],
+            first.counts,
         )
 
 

@@ -3,7 +3,7 @@
 ## What it finds
 
 A program that builds `tf.data` or `tensorflow_datasets` pipelines and no TensorFlow model, computes on the GPU with JAX
-or PyTorch, and neither hides the GPUs from TensorFlow nor limits what it takes.
+or PyTorch, also through Keras 3, and neither hides the GPUs from TensorFlow nor limits what it takes.
 
 ## What happens to memory
 
@@ -39,19 +39,19 @@ TensorFlow runs no model. It never sets `CUDA_VISIBLE_DEVICES`, which would blin
 """
 
 from collections.abc import Iterator
-from itertools import takewhile
 
 from tfmemlint.analysis.claims import claims
 from tfmemlint.analysis.devices import placed_on, placements
 from tfmemlint.analysis.events import Call, Store
 from tfmemlint.analysis.gpus import environment_stores, masks
+from tfmemlint.analysis.importing import imports_above
 from tfmemlint.analysis.modes import runs_eagerly
 from tfmemlint.analysis.naming import fresh_name
 from tfmemlint.analysis.problem import Problem
 from tfmemlint.analysis.processes import happens
 from tfmemlint.analysis.startup import SET_GROWTH, SET_LIMIT, SET_VISIBLE, creators
 from tfmemlint.analysis.symbols import assumed, template
-from tfmemlint.analysis.trace import Trace
+from tfmemlint.analysis.trace import Trace, per_trace
 from tfmemlint.analysis.values import options
 from tfmemlint.findings import Fix, Severity
 from tfmemlint.fix import edits
@@ -62,23 +62,25 @@ from tfmemlint.source.imports import imports_in
 SEVERITY: Severity = "error"
 
 _JAX = ("jax.", "flax.", "haiku.", "optax.", "equinox.")
+_READERS = ("tensorflow_datasets.", "dataset_builder.")
 _MODEL_PARTS = ("model", "layer", "variable", "optimizer", "session", "estimator", "strategy")
-_LOADERS = ("tf.saved_model.", "tensorflow_hub.", "jax.jax2tf", "tf.lite.", "transformers.TF", "torch.keras")
+_LOADERS = ("tf.saved_model.", "tensorflow_hub.", "jax.jax2tf", "tf.lite.", "transformers.TF")
+_KERAS_MODELS = tuple(f"torch.keras.{name}" for name in ("Sequential", "Model", "applications.", "models.load_model"))
+_BACKENDS = {"jax": "JAX", "torch": "PyTorch"}
 
 
 def check(trace: Trace) -> Iterator[Problem]:
-    if not any(f"{name}.".startswith((*_JAX, "torch.")) for name in trace.imported) or not trace.closed:
+    imports_one = any(f"{name}.".startswith((*_JAX, "torch.")) for name in trace.imported)
+    if not (imports_one or _keras_backend(trace)) or not trace.closed:
         return
-    calls = [
-        call
-        for call in creators(trace)[None]
-        if call.api.returns == "dataset" or call.name.startswith("tensorflow_datasets.")
-    ]
-    data = next((call for call in calls if happens(call) and not placed_on(trace, call)), None)
-    trainer = next((call for call in trace.all_calls if happens(call) and _computes_on_gpu(trace, call)), None)
-    if not data or not trainer or None not in claims(trace) or not runs_eagerly(trace) or _has_other_work(trace):
+    reads = (call for call in creators(trace)[None] if call.api.returns == "dataset" or call.name.startswith(_READERS))
+    data = next((call for call in reads if happens(call) and not placed_on(trace, call)), None)
+    if not data or None not in claims(trace) or not runs_eagerly(trace) or _has_other_work(trace):
         return
-    library = "JAX" if trainer.name.startswith(_JAX) else "PyTorch"
+    users = ((call, library) for call in trace.all_calls if (library := _gpu_library(trace, call)) and happens(call))
+    trainer, library = next(users, (None, None))
+    if not trainer:
+        return
     yield Problem(
         f"TensorFlow only reads data here, yet takes nearly all the GPU memory that {library} needs",
         'call `tf.config.set_visible_devices([], "GPU")` after the imports',
@@ -89,21 +91,34 @@ def check(trace: Trace) -> Iterator[Problem]:
     )
 
 
-def _computes_on_gpu(trace: Trace, call: Call) -> bool:
-    if call.name.startswith(_JAX):
-        platforms = (
-            store for name in ("JAX_PLATFORMS", "JAX_PLATFORM_NAME") for store in environment_stores(trace, name)
-        )
-        chosen = [
-            *(store.value for store in platforms),
-            *(arg for each in trace.calls("jax.config.update") for arg in each.args),
-        ]
-        return not any(assumed(value) in ("cpu", "tpu") for value in chosen)
-    if call.method == "cuda":
-        return True
+def _keras_backend(trace: Trace) -> str | None:
+    """Where it is not TensorFlow."""
+    chosen = [assumed(store.value) for store in environment_stores(trace, "KERAS_BACKEND")]
+    return _BACKENDS.get(str(chosen[-1])) if chosen else None
+
+
+def _gpu_library(trace: Trace, call: Call) -> str | None:
+    """The library with which the call computes on the GPU. Keras on any other backend is named `torch.keras`."""
+    if call.name.startswith("torch.keras."):
+        library = _keras_backend(trace) if call.name.startswith(_KERAS_MODELS) else None
+    elif call.name.startswith(_JAX):
+        library = "JAX"
+    else:
+        library = "PyTorch" if _moves_to_cuda(call) else None
+    return None if library == "JAX" and _keeps_jax_off_gpus(trace) else library
+
+
+def _moves_to_cuda(call: Call) -> bool:
     takes_device = call.method == "to" or call.name.startswith("torch.")
     given = (option for value in call.inputs for option in options(value)) if takes_device else ()
-    return any(str(assumed(value) or template(value).text).startswith("cuda") for value in given)
+    return call.method == "cuda" or any(str(assumed(each) or template(each).text).startswith("cuda") for each in given)
+
+
+@per_trace
+def _keeps_jax_off_gpus(trace: Trace) -> bool:
+    stores = (store for name in ("JAX_PLATFORMS", "JAX_PLATFORM_NAME") for store in environment_stores(trace, name))
+    updates = (value for call in trace.calls("jax.config.update") for value in call.args)
+    return any(assumed(value) in ("cpu", "tpu") for value in (*(store.value for store in stores), *updates))
 
 
 def _has_other_work(trace: Trace) -> bool:
@@ -118,17 +133,11 @@ def _has_other_work(trace: Trace) -> bool:
 
 
 def _hide_gpus(trace: Trace, first: Call) -> Fix | None:
-    pieces = trace.project.outline(first.site.path).pieces
-    before = takewhile(
-        lambda piece: all(each.fragment is not first.site.fragment for each in (piece, *piece.members)), pieces
-    )
-    imports = [piece.fragment for piece in before if piece.kind == "import"]
-    # It starts the driver, so a mask must already be set.
-    if (
-        not imports
-        or trace.tagged("probe")
-        or any(not _is_above(mask.store, imports[-1]) for mask in masks(trace) if mask.store)
-    ):
+    imports = imports_above(trace, first)
+    if not imports or trace.tagged("probe"):
+        return None
+    # The new line starts the driver, so a mask must already be set.
+    if any(not _is_above(mask.store, imports[-1]) for mask in masks(trace) if mask.store):
         return None
     named = (each for fragment in imports for each in imports_in(fragment.text))
     tf = next((each.bound_name for each in named if not each.member and canonical(each.module) == "tf"), None)

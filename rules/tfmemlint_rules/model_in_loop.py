@@ -3,7 +3,7 @@
 ## What it finds
 
 A loop of five passes or more that builds or loads a Keras model and uses it, with no `clear_session()` in the pass. A
-count that is unknown is taken to be high.
+count that is unknown is taken to be high. The trials of Optuna, Hyperopt and scikit-optimize count as passes.
 
 These are left alone: models that are kept in a list or dict, as for an ensemble, blocks that become part of a larger
 model, a model in a child process or in a graph of its own, and eager code that calls `gc.collect()` on each pass.
@@ -101,7 +101,7 @@ def check(trace: Trace) -> Iterator[Problem]:
             "a new model on each pass",
             repeat.labels,
             None if incurable else _clear_each_pass(trace, repeat),
-            [each.count for each in repeat.loops if each.count and repeat.exact],
+            repeat.counts,
         )
 
 

@@ -55,13 +55,13 @@ from tfmemlint.analysis.trace import Trace
 from tfmemlint.findings import Severity
 
 SEVERITY: Severity = "error"
+_LOAD = "keras.models.load_model"
 
 
 def check(trace: Trace) -> Iterator[Problem]:
     if not strategies(trace) or is_entered_unseen(trace):
         return
     trained = trainings(trace)
-    some_are_distributed = any(not is_outside(made) for made, _ in trained)
     for made, use in trained:
         strategy = next((s for s in strategies(trace) if s.precedes(use) and not s.excludes(made)), None)
         if not strategy:
@@ -72,21 +72,29 @@ def check(trace: Trace) -> Iterator[Problem]:
         is_mixed = len(outside) < len(parts) or not is_outside(use)
         if outside == compiles[-1:] and not is_keras_3(trace, made):
             continue
-        if not outside or (not is_mixed and (some_are_distributed or not strategy.accompanies(use))):
+        if not outside or (not is_mixed and (_is_on_its_own(made, use, trained) or not strategy.accompanies(use))):
             continue
         yield _problem(trace, strategy, made if made in outside else outside[0], use, parts, is_mixed)
+
+
+def _is_on_its_own(made: Call, use: Call, trained: list[tuple[Call, Call]]) -> bool:
+    """Another model is distributed, unless this is that one, resumed from a file on a path that forgot the scope."""
+    distributed = [(other, its_use) for other, its_use in trained if not is_outside(other)]
+    resumes = made.name == _LOAD and all(
+        other.name != _LOAD and other.excludes(made) and its_use.site == use.site for other, its_use in distributed
+    )
+    return bool(distributed) and not resumes
 
 
 def _problem(trace: Trace, strategy: Call, culprit: Call, use: Call, parts: list[Call], is_mixed: bool) -> Problem:
     replicas = replica_count(trace, strategy)
     subject = "this model is compiled" if culprit.method == "compile" else "these weights are made"
-    if is_mixed:
-        effect = "so they are not mirrored in the other GPUs' memory, and training raises"
-        effect = (
-            "which raises on Keras 3 before any GPU memory is shared out" if culprit.method == "compile" else effect
-        )
-    else:
+    if not is_mixed:
         effect = f"so one GPU{f' of {replicas}' if replicas else ''} needs the memory for the whole global batch"
+    elif culprit.method == "compile":
+        effect = "which raises on Keras 3 before any GPU memory is shared out"
+    else:
+        effect = "so they are not mirrored in the other GPUs' memory, and training raises"
     steps = [(step.site, "through this call") for step in culprit.context.stack if step.site.path == use.site.path]
     scoped = next((call for call in parts if not is_outside(call)), None)
     return Problem(

@@ -36,6 +36,7 @@ failed before.
 """
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import libcst as cst
 
@@ -45,31 +46,27 @@ from tfmemlint.analysis.flow import made_by
 from tfmemlint.analysis.gpus import chosen_count, machine_gpus, masks
 from tfmemlint.analysis.naming import fresh_name, name_for
 from tfmemlint.analysis.problem import Problem
-from tfmemlint.analysis.processes import happens
+from tfmemlint.analysis.processes import happens, own_passes
 from tfmemlint.analysis.startup import SET_GROWTH, SET_LIMIT, SET_VISIBLE, may_be_set_up_unseen
 from tfmemlint.analysis.symbols import assumed
 from tfmemlint.analysis.trace import Trace
-from tfmemlint.analysis.values import Obj, Unknown, Value
+from tfmemlint.analysis.values import Const, Obj, Unknown, Value
 from tfmemlint.findings import Fix, Position, Severity
 from tfmemlint.fix import edits
 from tfmemlint.frameworks.arrays import length_of
 
 SEVERITY: Severity = "error"
+_MOST_GPUS = 64
 
 
 def check(trace: Trace) -> Iterator[Problem]:
     calls = [call for call in trace.calls(SET_GROWTH) if assumed(call.argument("enable")) and happens(call)]
     if not calls or trace.calls(SET_LIMIT) or may_be_set_up_unseen(trace):
         return
-    indices = [device_index(call.argument("device")) for call in calls]
-    first, device = calls[0], calls[0].argument("device")
-    listing = made_by(device.parent) if isinstance(device, Unknown) else None
-    if None in indices or not listing or assumed(listing.argument("device_type")) != "GPU":
+    first, picks = calls[0], [_pick(call) for call in calls]
+    if not (listing := picks[0] and picks[0].listing) or None in picks:
         return
-    # A loop of the process's own may go over all the GPUs.
-    if any(call.context.passes != (call.process.context.passes if call.process else ()) for call in calls):
-        return
-    covered = len({index.key for index in indices if index})
+    covered = len({key for pick in picks if pick for key in pick.indices})
     count = _gpu_count(trace, first, covered)
     if count and count > covered and _runs_with(trace, first, count):
         known = machine_gpus(trace, first)
@@ -80,8 +77,28 @@ def check(trace: Trace) -> Iterator[Problem]:
             first.site,
             "growth can't differ between GPUs",
             [(known.place, f"{known.cause} {count} GPUs")] if known and known.place else [],
-            _for_all(trace, first, listing.result) if len(calls) == 1 else None,
+            _for_all(trace, first, listing.result) if len(calls) == 1 and not own_passes(first) else None,
         )
+
+
+class _Pick(NamedTuple):
+    listing: Call
+    indices: list[int]  # by their keys
+
+
+def _pick(call: Call) -> _Pick | None:
+    """The GPUs that the call is for. None where a loop may give it all of them."""
+    device = call.argument("device")
+    source = device.parent if isinstance(device, Unknown) else None
+    if isinstance(source, Unknown) and isinstance(cut := assumed(device_index(source)), slice):
+        is_bounded = isinstance(cut.stop, int) and cut.stop > 0 and (cut.start or 0) >= 0
+        indices, source = [Const(number).key for number in range(_MOST_GPUS)[cut] if is_bounded], source.parent
+    else:
+        index = device_index(device)
+        indices = [index.key] if index and all(each.number is not None for each in own_passes(call)) else []
+    listing = made_by(source)
+    lists_gpus = listing and assumed(listing.argument("device_type")) == "GPU"
+    return _Pick(listing, indices) if listing and lists_gpus and indices else None
 
 
 def _gpu_count(trace: Trace, call: Call, covered: int) -> int | None:
@@ -104,16 +121,14 @@ def _runs_with(trace: Trace, call: Call, count: int) -> bool:
 
 def _for_all(trace: Trace, call: Call, devices: Value) -> Fix | None:
     argument, statement = call.argument_site("device"), call.site.parent
+    if not device_index(call.argument("device")):  # it is an item of a slice
+        return None
     if not argument or not statement or not isinstance(statement.node, cst.Expr) or not edits.has_own_lines(call.site):
         return None
-    indexed = isinstance(argument.node, cst.Subscript)
-    gpus = (
-        argument.at(argument.node.value).text
-        if isinstance(argument.node, cst.Subscript)
-        else name_for(trace, devices, call)
-    )
+    listed = argument.node.value if isinstance(argument.node, cst.Subscript) else None
+    gpus = argument.at(listed).text if listed else name_for(trace, devices, call)
     first, last = edits.line_range(call.site, comments=False)
-    if not gpus or (indexed and argument.span.start.line != argument.span.end.line):
+    if not gpus or (listed and argument.span.start.line != argument.span.end.line):
         return None
     name, document = fresh_name(trace, call, "gpu"), call.site.document
     indent, unit = edits.indentation(document, first), edits.indent_unit(document)

@@ -3,7 +3,7 @@
 ## What it finds
 
 Eager TensorFlow 2 code that calls one of these methods 100 times or more, on one Keras model that was made outside the
-loop, with an input that changes. A count that is unknown is taken to be high.
+loop, with an input that changes. A count that is unknown is taken to be high. All such calls of a loop are one finding.
 
 These are left alone: calls per epoch or per fold, calls on a dataset or on many batches of rows, calls every so many
 steps, and graph mode, where they are cheap.
@@ -40,7 +40,8 @@ for step in range(10000):
 
 The fix calls the `*_on_batch` method and drops `verbose`. It is safe for `predict` on an array of at most 32 rows.
 It is unsafe where the number of rows is unknown, as they all go through in one step, and for `fit` and `evaluate`.
-It is withheld where other arguments are given, or the result of `fit` is used.
+It is withheld unless it suits every call of the loop: not where a call is given callbacks or more than one batch, or
+the result of `fit` is used.
 """
 
 from collections.abc import Iterator
@@ -51,11 +52,11 @@ from tfmemlint.analysis.events import Call, Pass
 from tfmemlint.analysis.flow import ancestry, is_kind, made_by
 from tfmemlint.analysis.modes import is_eager, release
 from tfmemlint.analysis.problem import Problem
-from tfmemlint.analysis.repeats import changes, made_in, repeats, runs_once
+from tfmemlint.analysis.repeats import Repeat, by_loop, changes, made_in, repeats, runs_once
 from tfmemlint.analysis.symbols import assumed_int, literal
 from tfmemlint.analysis.trace import Trace
 from tfmemlint.analysis.values import Opaque, Seq, is_none
-from tfmemlint.findings import Fix, Severity
+from tfmemlint.findings import Edit, Fix, Severity
 from tfmemlint.fix import edits
 from tfmemlint.frameworks.arrays import shape_of
 
@@ -64,6 +65,8 @@ LONG = 100  # calls
 RARELY = 20  # a call on one pass in so many is for monitoring
 DEFAULT_BATCH = 32
 ON_BATCH = {"predict": "predict_on_batch", "fit": "train_on_batch", "evaluate": "test_on_batch"}
+_KEPT = ("x", "y", "sample_weight", "class_weight", "return_dict")  # by the `*_on_batch` methods
+_DROPPED = ("verbose", "epochs", "batch_size", "shuffle")
 _WHOLE_RUN = ("validation_data", "validation_split", "initial_epoch", "steps_per_epoch", "steps")
 
 
@@ -76,20 +79,27 @@ def check(trace: Trace) -> Iterator[Problem]:
         return changes(trace, call.argument("x") or Opaque(), current)
 
     steps = [call for call in calls if is_eager(trace, call) and not runs_once(call) and _is_one_step(call)]
+    found = repeats(steps, feeds_anew, lambda call, each: made_in(call.receiver, each.loop), LONG)
+    # A call that two loops reach goes with the first.
+    first_reached = {repeat.call.site: repeat for repeat in reversed(list(found)) if repeat.period < RARELY}
+    for group in by_loop(reversed(first_reached.values())):
+        yield _problem(trace, group)
+
+
+def _problem(trace: Trace, group: list[Repeat]) -> Problem:
+    first = max(group, key=lambda repeat: repeat.call.method == "predict")
+    method = first.call.method
     leaks = release(trace)[:2] <= (2, 3) or release(trace)[:2] == (2, 11)
     cost = "leaks host memory on this release" if leaks else "costs time, and on older releases leaks host memory"
-    for repeat in repeats(steps, feeds_anew, lambda call, each: made_in(call.receiver, each.loop), LONG):
-        call = repeat.call
-        if repeat.period < RARELY:
-            yield Problem(
-                f"`{call.method}` sets up an input pipeline {repeat.often}, which {cost}",
-                f"call `{ON_BATCH[call.method]}` for one batch, or gather the rows and call `{call.method}` once",
-                call.site,
-                "meant for a whole data set",
-                repeat.labels,
-                _on_batch(trace, call),
-                [loop.count for loop in repeat.loops if loop.count and repeat.exact],
-            )
+    return Problem(
+        f"`{method}` sets up an input pipeline {first.often}, which {cost}",
+        f"call `{ON_BATCH[method]}` for one batch, or gather the rows and call `{method}` once",
+        first.call.site,
+        "meant for a whole data set",
+        [*first.labels, *((repeat.call.site, "and so does this") for repeat in group)],
+        _on_batch([repeat.call for repeat in group]) if release(trace) >= (2, 2) else None,
+        first.counts,
+    )
 
 
 def _rows(call: Call) -> int | None:
@@ -117,24 +127,38 @@ def _is_one_step(call: Call) -> bool:
     return not reshuffled and (is_none(batch) or (call.method == "predict" and literal(batch) == 1))
 
 
-def _on_batch(trace: Trace, call: Call) -> Fix | None:
-    node, parent, rows = call.site.node, call.site.parent, _rows(call)
-    if not isinstance(node, cst.Call) or not isinstance(node.func, cst.Attribute) or release(trace) < (2, 2):
+def _on_batch(calls: list[Call]) -> Fix | None:
+    changes = [_renamed(call) for call in calls]
+    if not all(changes):
         return None
-    data = ("x",) if call.method == "predict" else ("x", "y")
-    dropped = [
-        argument.keyword.value for argument in node.args if argument.keyword and argument.keyword.value not in data
-    ]
-    if len(call.args) > len(data) or any(a.star for a in node.args) or not {"verbose", "epochs"}.issuperset(dropped):
-        return None
-    is_array = is_kind(call.argument("x"), "array", "tensor") or rows is not None
+    methods = dict.fromkeys(call.method for call in calls)
+    if list(methods) != ["predict"]:
+        risk = "callbacks and metrics are then handled differently"
+    else:
+        risk = "" if all(map(_rows, calls)) else "all of the rows then go through in one step"
+    title = "Call " + " and ".join(f"`{ON_BATCH[method]}`" for method in methods)
+    return Fix(title, "unsafe" if risk else "safe", tuple(edit for each in changes for edit in each), risk)
+
+
+def _renamed(call: Call) -> list[Edit]:
+    """Empty where the call does more than one step on one batch would."""
+    node, parent = call.site.node, call.site.parent
+    if not isinstance(node, cst.Call) or not isinstance(node.func, cst.Attribute) or any(a.star for a in node.args):
+        return []
+    dropped = [each.keyword.value for each in node.args if each.keyword and each.keyword.value not in _KEPT]
     uses_history = call.method == "fit" and not (parent and isinstance(parent.node, cst.Expr))
-    if (rows or 0) > DEFAULT_BATCH or uses_history or (isinstance(call.argument("x"), Seq) and not is_array):
-        return None
-    removals = [edits.remove_argument(call.site, name) for name in dropped]
-    if None in removals:
-        return None
-    risk = "" if rows else "all of the rows then go through in one step"
-    risk = risk if call.method == "predict" else "callbacks and metrics are then handled differently"
-    rename = edits.replace(call.site.at(node.func.attr), ON_BATCH[call.method])
-    return Fix(f"Call `{ON_BATCH[call.method]}`", "unsafe" if risk else "safe", (rename, *filter(None, removals)), risk)
+    if len(call.args) > (1 if call.method == "predict" else 2) or set(dropped) - set(_DROPPED) or uses_history:
+        return []
+    removals = [removal for name in dropped if (removal := edits.remove_argument(call.site, name))]
+    if len(removals) < len(dropped) or not _is_one_batch(call):
+        return []
+    return [edits.replace(call.site.at(node.func.attr), ON_BATCH[call.method]), *removals]
+
+
+def _is_one_batch(call: Call) -> bool:
+    """Or it may be, and the call names no size."""
+    given, size, rows = call.argument("x"), call.argument("batch_size"), _rows(call)
+    if rows is not None:
+        return rows <= (DEFAULT_BATCH if is_none(size) else assumed_int(size) or 0)
+    is_plain_list = isinstance(given, Seq) and not all(is_kind(part, "array", "tensor") for part in given.items.values)
+    return is_none(size) and not is_plain_list

@@ -57,7 +57,7 @@ from tfmemlint.analysis.events import Call, Pass
 from tfmemlint.analysis.modes import is_eager
 from tfmemlint.analysis.problem import Problem
 from tfmemlint.analysis.repeats import Repeat, made_in, repeats, runs_once, within
-from tfmemlint.analysis.retracing import changing_argument
+from tfmemlint.analysis.retracing import changing_argument, written_at
 from tfmemlint.analysis.retracing_fixes import pass_a_tensor, wrap_once
 from tfmemlint.analysis.symbols import literal
 from tfmemlint.analysis.trace import Trace
@@ -78,14 +78,17 @@ _WORDS = {
 
 def check(trace: Trace) -> Iterator[Problem]:
     calls = [call for call in trace.calls("traced.__call__") if call.context.passes and not runs_once(call)]
+    if not calls:
+        return
     switches = trace.calls("tf.config.run_functions_eagerly", "tf.config.experimental_run_functions_eagerly")
     if any(literal(switch.argument("run_eagerly", 0)) and not switch.context.arms for switch in switches):
         return
 
+    weights = trace.making("model", "layer", "variable", "optimizer")
+
     def wraps_anew(call: Call, current: Pass) -> bool:
         """Unless the pass also makes the weights, which do need a function of their own."""
-        fresh = within(trace.making("model", "layer", "variable", "optimizer"), current)
-        return made_in(call.receiver, current.loop) and not fresh
+        return made_in(call.receiver, current.loop) and not within(weights, current)
 
     eager = [call for call in calls if is_eager(trace, call)]
     wrapped = {call.receiver.event: call for call in eager if isinstance(call.receiver, Wrapped)}
@@ -111,7 +114,7 @@ def _by_argument(trace: Trace, repeat: Repeat) -> Iterator[Problem]:
         return
     relaxed = any(literal(made.argument(name)) for name in ("reduce_retracing", "experimental_relax_shapes"))
     if cause := changing_argument(trace, repeat, relaxed):
-        site = call.argument_site(str(cause.parameter), cause.parameter if isinstance(cause.parameter, int) else None)
+        site = written_at(call, cause.parameter)
         code = site.text if site and "\n" not in site.text else "..."
         (reason, advice), named = _WORDS[cause.kind], "an argument" if code == "..." else f"`{code}`"
         yield Problem(

@@ -2,9 +2,9 @@
 
 ## What it finds
 
-A fixed `CUDA_VISIBLE_DEVICES` in a SLURM job that asks for GPUs, in the job script or in the program that it starts;
-and a program that replaces its launcher's mask with another. Code that reads the mask first, narrows it for its
-workers, or hides all GPUs is left alone.
+A fixed `CUDA_VISIBLE_DEVICES` in a SLURM job that asks for GPUs, in the job script or in the program that it starts, or
+in a program that can't run without SLURM's variables; and a program that replaces its launcher's mask with another.
+Code that reads the mask first, narrows it for its workers, or hides all GPUs is left alone.
 
 ## What happens to memory
 
@@ -48,6 +48,7 @@ other GPUs than it names. There is none where it names more GPUs than it is give
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 import libcst as cst
 
@@ -66,53 +67,66 @@ from tfmemlint.source.launch import Launch, Word
 SEVERITY: Severity = "error"
 
 
+class _Grant(NamedTuple):
+    giver: str
+    place: Place
+    gpus: int | None
+    label: str = ""
+
+
 def check(trace: Trace) -> Iterator[Problem]:
-    launch = trace.launch
-    if not launch or not masks(trace):
-        return
-    given, allocation = launch.environment.get(MASK), launch.allocation
-    if allocation and given and given.text and not given.inherits and _is_for_whole_job(trace, launch, given):
-        fits = (
-            given.literal
-            and re.fullmatch(r"[\d,]+", given.text)
-            and _fits(len(mask_entries(given.text)), allocation.gpus)
-        )
-        edit = Edit(given.span, f'"${{{MASK}:-{given.text}}}"') if fits else None
-        if mask_entries(given.text):
-            yield _problem(given.text, given.span, allocation.span, "SLURM", f"${{{MASK}:-{given.text}}}", edit)
+    if trace.launch and masks(trace) and (problem := _in_job_script(trace, trace.launch)):
+        yield problem
     for mask in masks(trace):
         store, text = mask.store, assumed(mask.value)
         if not store or not mask_length(mask.value) or not isinstance(text, str) or _is_deliberate(trace, mask, store):
             continue
-        if given and _stays_within_grant(trace, launch, text):
-            continue
-        if given and (allocation or not _is_an_argument(mask)):
-            granted = len(mask_entries(given.text)) if given.text is not None else None
-            place, giver = given.span, "the launcher"
-        elif allocation:
-            granted, place, giver = allocation.gpus, allocation.span, "SLURM"
-        else:
-            continue
-        edit = _as_default(store) if _fits(len(mask_entries(text)), granted) else None
-        yield replace(
-            _problem(text, store.site, place, giver, f'os.environ.setdefault("{MASK}", ...)', edit), values=[mask.value]
-        )
+        if grant := _overridden(trace, mask, text):
+            edit = _as_default(store) if _fits(text, grant) else None
+            problem = _problem(text, store.site, grant, f'os.environ.setdefault("{MASK}", ...)', edit)
+            yield replace(problem, values=[mask.value])
 
 
-def _problem(text: str, at: Place, granted: Place, giver: str, advice: str, edit: Edit | None) -> Problem:
+def _in_job_script(trace: Trace, launch: Launch) -> Problem | None:
+    given, allocation = launch.environment.get(MASK), launch.allocation
+    if not allocation or not given or not given.text or given.inherits or not mask_entries(given.text):
+        return None
+    if not _is_for_whole_job(trace, launch, given):
+        return None
+    grant, default = _Grant("SLURM", allocation.span, allocation.gpus), f"${{{MASK}:-{given.text}}}"
+    can_fix = given.literal and re.fullmatch(r"[\d,]+", given.text) and _fits(given.text, grant)
+    return _problem(given.text, given.span, grant, default, Edit(given.span, f'"{default}"') if can_fix else None)
+
+
+def _overridden(trace: Trace, mask: Mask, text: str) -> _Grant | None:
+    """The choice of GPUs that the program's own mask replaces."""
+    launch = trace.launch
+    if not launch:
+        needed = (call for call in trace.calls("environ.__getitem__") if not call.context.arms and call.args)
+        read = next((call for call in needed if str(literal(call.args[0])).startswith("SLURM_")), None)
+        return _Grant("SLURM", read.site, None, "the program runs under SLURM") if read else None
+    given, allocation = launch.environment.get(MASK), launch.allocation
+    if given and _stays_within_grant(trace, launch, text):
+        return None
+    if given and (allocation or not _is_an_argument(mask)):
+        return _Grant("the launcher", given.span, None if given.text is None else len(mask_entries(given.text)))
+    return _Grant("SLURM", allocation.span, allocation.gpus) if allocation else None
+
+
+def _problem(text: str, at: Place, grant: _Grant, advice: str, edit: Edit | None) -> Problem:
     risk = "the program then runs on other GPUs than it names"
     return Problem(
-        f"this replaces the GPUs that {giver} chose with GPU {text}, whose memory may be another job's",
+        f"this replaces the GPUs that {grant.giver} chose with GPU {text}, whose memory may be another job's",
         f"keep the mask where there is one: `{advice}`",
         at,
         "these numbers are the machine's",
-        [(granted, f"{giver} chooses the GPUs here")],
+        [(grant.place, grant.label or f"{grant.giver} chooses the GPUs here")],
         Fix("Only set the mask where there is none", "unsafe", (edit,), risk) if edit else None,
     )
 
 
-def _fits(wanted: int, granted: int | None) -> bool:
-    return wanted <= (granted or 1)
+def _fits(mask: str, grant: _Grant) -> bool:
+    return len(mask_entries(mask)) <= (grant.gpus or 1)
 
 
 def _is_for_whole_job(trace: Trace, launch: Launch, given: Word) -> bool:

@@ -2,9 +2,10 @@
 
 ## What it finds
 
-TensorFlow processes that run at the same time with the same GPUs in view: shell commands joined by `&`, `subprocess`,
-`multiprocessing`, joblib, and scikit-learn's `n_jobs` with a Keras model. A device string such as `/gpu:1` hides
-nothing. Processes with memory growth, with caps that together fit the card, or wholly on the CPU are left alone.
+TensorFlow processes that run at the same time with the same GPUs in view: shell commands joined by `&` or started by
+`xargs -P` or `parallel`, `subprocess`, `multiprocessing`, joblib, and scikit-learn's `n_jobs` with a Keras model. A
+device string such as `/gpu:1` hides nothing. Processes with memory growth, with caps that together fit the card, or
+wholly on the CPU are left alone.
 
 ## What happens to memory
 
@@ -39,9 +40,10 @@ wait
 
 ## Fix safety
 
-In a shell script, the fix gives each command its own `CUDA_VISIBLE_DEVICES` and renumbers its device argument to 0.
-Commands that name no device need the `gpus` setting, with a GPU for each. The fix is unsafe, since it replaces any mask
-that the script is started with. There is none under SLURM, where a mask is already set, or for Python's own launches.
+In a shell script, the fix gives each command its own `CUDA_VISIBLE_DEVICES` and renumbers its device argument to 0. It
+is safe where each command already names another GPU; the numbers are then the machine's, whatever mask the script is
+started with. Commands that name no device need the `gpus` setting, with a GPU for each, and that fix is unsafe. There
+is none under SLURM, where a mask is already set, or for Python's own launches.
 """
 
 from collections.abc import Iterator

@@ -53,7 +53,7 @@ def test_one_finding_shows_the_launch_lines_and_the_device_line(tmp_path):
 def test_after_the_fix_each_process_has_its_own_gpu(name, script, expected, tmp_path):
     request = project(name, tmp_path)
     assert [line.split()[0] for line in started(tmp_path, script)] == ["all"] * len(expected)
-    assert not write(fix(request, unsafe=True, check=check).changes)
+    assert not write(fix(request, unsafe=name == "sweep", check=check).changes)
     assert started(tmp_path, script) == expected
 
 

@@ -2,12 +2,12 @@
 
 from typing import NamedTuple
 
-from tfmemlint.analysis.configs import FRACTION, VISIBLE, applied
+from tfmemlint.analysis.configs import FRACTION, VISIBLE, Option, applied
 from tfmemlint.analysis.devices import Placement, placed_on, placements
 from tfmemlint.analysis.events import Call
 from tfmemlint.analysis.flow import ancestry, is_kind, made_by
 from tfmemlint.analysis.gpus import mask_entries, masks
-from tfmemlint.analysis.processes import calls_by_process, happens, reaches, usually_with
+from tfmemlint.analysis.processes import calls_by_process, happens, own_passes, reaches, usually_with
 from tfmemlint.analysis.startup import (
     SET_LIMIT,
     SET_VISIBLE,
@@ -16,6 +16,7 @@ from tfmemlint.analysis.startup import (
     may_be_set_up_unseen,
     may_grow,
     opening_of,
+    surely_computes,
     uses_no_gpu,
 )
 from tfmemlint.analysis.symbols import assumed, assumed_int
@@ -23,6 +24,7 @@ from tfmemlint.analysis.trace import Trace, per_trace
 from tfmemlint.analysis.values import ABSENT, Seq, Unknown, Value
 
 _MIB = 2**20
+_HEAVY = ("tf.matmul", "tensor.__matmul__", "tf.nn.conv2d", "layer.__call__", "model.__call__")
 _EVERY_GPU = tuple(map(str, range(64)))
 
 
@@ -58,7 +60,8 @@ def claims(trace: Trace) -> dict[Call | None, Claim]:
 def _claim(trace: Trace, process: Call | None) -> Claim | None:
     calls = [call for call in creators(trace)[process] if happens(call) and not uses_no_gpu(trace, call)]
     # A probe, or a device scope, only opens contexts.
-    work = next((call for call in calls if "probe" not in call.api.tags and call.api.returns != "device"), None)
+    works = (call for call in calls if "probe" not in call.api.tags and call.api.returns != "device")
+    work = next(filter(surely_computes, works), None)
     if not work or may_be_set_up_unseen(trace) or hides_all_gpus(trace, work) or computes_on_cpu(trace, process):
         return None
     # An earlier session that asked for no GPU may be the default one, which does the work.
@@ -76,12 +79,7 @@ def _claim(trace: Trace, process: Call | None) -> Claim | None:
 
 
 def _is_tower(placement: Placement) -> bool:
-    return any(each.number is None and each not in _outer_passes(placement) for each in placement.call.context.passes)
-
-
-def _outer_passes(placement: Placement) -> tuple[object, ...]:
-    process = placement.call.process
-    return process.context.passes if process else ()
+    return any(each.number is None for each in own_passes(placement.call))
 
 
 def _known(number: int | None) -> int:
@@ -106,9 +104,6 @@ def computes_on_cpu(trace: Trace, process: Call | None) -> bool:
     return all((scopes := placed_on(trace, call)) and all(each.type == "cpu" for each in scopes) for call in work)
 
 
-_HEAVY = ("tf.matmul", "tensor.__matmul__", "tf.nn.conv2d", "layer.__call__", "model.__call__")
-
-
 def _visible(trace: Trace, first: Call, calls: list[Call]) -> tuple[str, ...]:
     visible = _EVERY_GPU
     for mask in masks(trace):
@@ -118,12 +113,7 @@ def _visible(trace: Trace, first: Call, calls: list[Call]) -> tuple[str, ...]:
         if store and not (store.time < first.time and usually_with(store, first)):
             raise _UnsureError
         visible = _EVERY_GPU if mask.value is ABSENT else _entries(mask.value)
-    lists = [
-        option
-        for call in calls
-        if (opening := opening_of(trace).get(call))
-        for option in applied(trace, opening, VISIBLE)
-    ]
+    lists = _options(trace, calls, VISIBLE)
     choices = [call for call in trace.calls(SET_VISIBLE) if reaches(call, first.process) and happens(call)]
     if lists and assumed(lists[-1].value) != "":
         indices = [_known(int(entry) if entry.isdigit() else None) for entry in _entries(lists[-1].value)]
@@ -136,6 +126,11 @@ def _visible(trace: Trace, first: Call, calls: list[Call]) -> tuple[str, ...]:
     else:
         return visible
     return tuple(visible[index] for index in indices if index < len(visible))
+
+
+def _options(trace: Trace, calls: list[Call], name: str) -> list[Option]:
+    opened = filter(None, map(opening_of(trace).get, calls))
+    return [option for opening in opened for option in applied(trace, opening, name)]
 
 
 def _entries(value: Value) -> tuple[str, ...]:
@@ -152,13 +147,7 @@ def device_index(device: Value | None) -> Value | None:
 
 
 def _share(trace: Trace, calls: list[Call]) -> float | None:
-    shares: list[object] = [
-        assumed(option.value)
-        for call in calls
-        if (opening := opening_of(trace).get(call))
-        for option in applied(trace, opening, FRACTION)
-        if option.affects_memory
-    ]
+    shares: list[object] = [assumed(each.value) for each in _options(trace, calls, FRACTION) if each.affects_memory]
     if limits := [call for call in trace.calls(SET_LIMIT) if reaches(call, calls[0].process)]:
         made = (made_by(value) for value in ancestry(*limits[0].inputs) if is_kind(value, "logical_device"))
         sizes = [_known(assumed_int(call.argument("memory_limit"))) for call in made if call]

@@ -7,8 +7,9 @@ from tfmemlint.analysis.events import Call, Loop, Pass
 from tfmemlint.analysis.flow import ancestry, is_kind, made_by
 from tfmemlint.analysis.modes import is_eager
 from tfmemlint.analysis.repeats import Repeat, follows_item, made_in, repeats, runs_once, within
+from tfmemlint.analysis.scopes import entered, is_unseen_scope
 from tfmemlint.analysis.trace import Trace, per_trace
-from tfmemlint.analysis.values import Choice, Dict, Obj, Seq, Stream, Unknown, Value, options
+from tfmemlint.analysis.values import Choice, Dict, Obj, Seq, Stream, Unknown, Value
 
 RESETS = ("tf.reset_default_graph", "keras.backend.clear_session")
 _ASSIGNS = ("assign", "assign_add", "assign_sub")
@@ -19,14 +20,16 @@ _LISTS_THE_GRAPH = ("_variables", "get_collection", "get_operations", "get_varia
 
 def growing_ops(trace: Trace) -> Iterator[Repeat]:
     looped = [call for call in trace.all_calls if call.context.passes]
-    runs = [call for call in looped if is_run(call) and not runs_once(call)]
+    runs = [call for call in looped if _is_run(call) and not runs_once(call)]
     if not runs:
         return
     fetched = {made_by(part) for run in runs if run.method == "run" for part in _fetches(run)}
+    running = {each.loop for run in runs for each in run.context.passes}
     ops = [
         call
         for call in looped
-        if (("op" in call.api.tags and call.name not in _LOOKS_UP) or (call in fetched and assigned(call)))
+        if any(each.loop in running for each in call.context.passes)
+        and (("op" in call.api.tags and call.name not in _LOOKS_UP) or (call in fetched and assigned(call)))
         and (not is_eager(trace, call) or (call in fetched and not trace.tagged("eager-only")))
         and not runs_once(call)
         and not _may_index_a_list(call)
@@ -34,8 +37,9 @@ def growing_ops(trace: Trace) -> Iterator[Repeat]:
 
     @cache
     def trains(loop: Loop) -> bool:
-        builds = within(trace.making("model"), loop) or _stacks(trace, loop, runs) or _loads(loop, ops)
-        return bool(within(runs, loop)) and not builds and not _walks_the_graph(loop)
+        if not within(runs, loop) or within(trace.making("model"), loop):
+            return False
+        return not (_walks_the_graph(loop) or _loads(loop, ops) or _stacks(trace, loop, runs))
 
     yield from repeats(ops, lambda _, each: trains(each.loop), lambda op, each: starts_a_graph(trace, op, each))
 
@@ -46,7 +50,7 @@ def _may_index_a_list(call: Call) -> bool:
     return bool(made and (made.api.calls or any(word in made.name for word in _ONE_OR_SEVERAL)))
 
 
-def is_run(call: Call) -> bool:
+def _is_run(call: Call) -> bool:
     if call.name:
         return "runs" in call.api.tags or call.name in ("saver.save", "saver.restore")
     if not isinstance(call.callee, Unknown):
@@ -73,13 +77,15 @@ def assigned(call: Call) -> Value | None:
     return call.argument("ref", 0) if call.name.removeprefix("tf.") in _ASSIGNS else None
 
 
+def makes_weights(op: Call) -> bool:
+    return op.name == "tf.train.import_meta_graph" or not op.api.tags.isdisjoint(("weights", "scoped-weights"))
+
+
 def starts_a_graph(trace: Trace, call: Call, current: Pass) -> bool:
     """What the call adds goes to a graph that is new on each pass, or may do."""
-    if any(graph.event and graph.event.name == "tf.Graph" for graph in _entered(call, current.loop)):
-        return True
-    if any(isinstance(scope, Unknown) and not _is_library(scope) for scope in _entered(call, current.loop)):
-        return True
-    return bool(within(_resets(trace), current.loop))
+    scopes = _opened_in(call, current.loop)
+    is_own = any(is_unseen_scope(each) or (each.event and each.event.name == "tf.Graph") for each in scopes)
+    return is_own or bool(within(_resets(trace), current.loop))
 
 
 @per_trace
@@ -87,17 +93,14 @@ def _resets(trace: Trace) -> list[Call]:
     return trace.calls(*RESETS)
 
 
-def _entered(call: Call, loop: Loop) -> Iterator[Obj | Unknown]:
-    for scope in (option for value in call.context.entered for option in options(value)):
+def _opened_in(call: Call, loop: Loop) -> Iterator[Obj | Unknown]:
+    """The scopes around the call that the loop makes. A session stands for its graph."""
+    for scope in entered(call):
         graph = scope.parent if is_kind(scope, "graph") and isinstance(scope, Obj) and scope.parent else scope
         opened = made_by(graph) if is_kind(graph, "session") else None
         graph = (opened and opened.argument("graph")) or graph
         if isinstance(graph, Obj | Unknown) and made_in(graph, loop):
             yield graph
-
-
-def _is_library(scope: Unknown) -> bool:
-    return bool(scope.event and scope.event.name and not scope.event.is_unseen)
 
 
 def _stacks(trace: Trace, loop: Loop, runs: list[Call]) -> bool:

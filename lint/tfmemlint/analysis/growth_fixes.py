@@ -4,7 +4,7 @@ import libcst as cst
 
 from tfmemlint.analysis.events import Call, Loop
 from tfmemlint.analysis.flow import ancestry, ingredients, is_kind, made_by
-from tfmemlint.analysis.growth import assigned
+from tfmemlint.analysis.growth import assigned, makes_weights
 from tfmemlint.analysis.hoisting import Hoist
 from tfmemlint.analysis.repeats import within
 from tfmemlint.analysis.trace import Trace
@@ -58,7 +58,7 @@ def _calls_only(op: Call, inner: list[Call]) -> bool:
 
 def _is_ready(trace: Trace, op: Call, loop: Loop) -> bool:
     """It makes no state, and all that it is given exists before the loop and can't change in place."""
-    has_state = not op.api.tags.isdisjoint(("weights", "scoped-weights", "updates", "gradients"))
+    has_state = makes_weights(op) or not op.api.tags.isdisjoint(("updates", "gradients"))
     if has_state or op.spread or op.api.calls or op.api.returns in ("dataset", "iterator", "tensor_queue"):
         return False
     if op.name.endswith("__call__") or ("draws" in op.api.tags and not op.receiver):

@@ -15,6 +15,7 @@ from tfmemlint.source.fragment import Site
 
 MANY = 1_000_000  # stands for a number of passes that is unknown
 _TRIED = 64  # early passes for which a condition is worked out
+_FAILED_LOOKUPS = ("KeyError", "AttributeError", "NameError", "LookupError")
 _USUAL_PERIOD = 100  # of `step % n == 0`, where n is unknown
 
 
@@ -90,8 +91,10 @@ def _ends(step: Event, loop: Loop) -> bool:
 
 
 def _is_latch(branch: Site, taken: bool) -> bool:
-    """The branch turns off the flag, or fills the cache, that its own condition tests."""
+    """The branch turns off the flag, or fills the cache, that its own condition tests, or makes up for a lookup."""
     node = branch.node
+    if isinstance(node, cst.ExceptHandler):
+        return taken and any(name.value in _FAILED_LOOKUPS for name in branch.at(node.type or node).find(cst.Name))
     if not isinstance(node, cst.If):
         return False
     # After an `if` that leaves, the arm is the rest of the enclosing block.

@@ -7,10 +7,12 @@ import libcst as cst
 
 from tfmemlint.analysis.events import Event, Loop
 from tfmemlint.analysis.naming import fresh_name
+from tfmemlint.analysis.rebinding import rebound
+from tfmemlint.analysis.repeats import within
 from tfmemlint.analysis.trace import Trace
 from tfmemlint.findings import Edit
 from tfmemlint.fix import edits
-from tfmemlint.source.fragment import Site, descendants
+from tfmemlint.source.fragment import Site
 
 _OWN_SCOPES = (cst.FunctionDef, cst.Lambda, cst.BaseComp, cst.ClassDef)
 
@@ -22,17 +24,13 @@ class Hoist:
         self._trace, self._loop = trace, loop
         self._lines: list[str] = []
         self._edits: list[Edit] = []
-        self._moved: list[Site] = []
-        self._targets = _targets(loop.site)
+        self._targets = rebound(loop.site)
         self._changing = set(self._targets)
-        self._changing |= {str(store.key) for store in trace.stores if loop.start <= store.time < loop.end}
+        self._changing |= {str(store.key) for store in within(trace.stores, loop)}
 
     @property
     def edits(self) -> list[Edit]:
         return [edits.insert_before(self._loop.site, *self._lines), *self._edits] if self._lines else []
-
-    def holds(self, site: Site) -> bool:
-        return any(site.within(moved) for moved in self._moved)
 
     def is_steady(self, code: str, own: Collection[str] = ()) -> bool:
         """The loop rebinds no name or attribute that the code mentions, other than the code's `own`."""
@@ -55,7 +53,6 @@ class Hoist:
         name = fresh_name(self._trace, event, name)
         self._lines.append(f"{name} = {site.text}")
         self._edits.append(edits.replace(site, name))
-        self._moved.append(site)
         return True
 
     def statement(self, event: Event, statement: Site, name: str) -> bool:
@@ -69,7 +66,6 @@ class Hoist:
             return False
         self._lines += [*lines, "", ""] if isinstance(statement.node, cst.FunctionDef) else lines
         self._edits.append(edits.replace_lines(statement, statement))
-        self._moved.append(statement)
         self._changing.discard(name)
         return True
 
@@ -78,14 +74,3 @@ class Hoist:
         if not isinstance(loop.node, cst.For | cst.While) or not site.parent or not site.within(loop):
             return False
         return all(site.parent.enclosing(kind) == loop.enclosing(kind) for kind in (*_OWN_SCOPES, cst.With))
-
-
-def _targets(loop: Site) -> list[str]:
-    """The names that the loop's own code binds or changes, once for each place."""
-    written: list[cst.CSTNode] = []
-    for node in descendants(loop.node):
-        if isinstance(node, cst.AssignTarget | cst.AugAssign | cst.AnnAssign | cst.For | cst.NamedExpr | cst.Del):
-            written.append(node.target)
-        elif isinstance(node, cst.AsName | cst.FunctionDef | cst.ClassDef):
-            written.append(node.name)
-    return [name.value for node in written for name in loop.at(node).find(cst.Name) if name.value != "self"]

@@ -1,24 +1,30 @@
 """How a fix can spell a library's or the project's function at some place."""
 
+from itertools import takewhile
+
 from tfmemlint.analysis.events import Event
 from tfmemlint.analysis.naming import fresh_name
 from tfmemlint.analysis.trace import Trace
 from tfmemlint.findings import Edit
 from tfmemlint.fix import edits
+from tfmemlint.source.fragment import Fragment
 from tfmemlint.source.imports import imports_in
 
 _LOAD_THEIR_PARTS = ("tensorflow", "keras", "tf_keras")
 
 
+def imports_above(trace: Trace, event: Event) -> list[Fragment]:
+    """The top-level imports of the event's file that come before its code."""
+    pieces = trace.project.outline(event.site.path).pieces
+    above = takewhile(lambda top: all(each.fragment is not event.site.fragment for each in (top, *top.members)), pieces)
+    return [piece.fragment for piece in above if piece.kind == "import"]
+
+
 def reference(trace: Trace, event: Event, path: str) -> tuple[str, list[Edit]] | None:
     """Code that gives a dotted path at the event, with the import that it needs. None where a name is in the way."""
-    outline = trace.project.outline(event.site.path)
-    first_use = outline.pieces.index(
-        next(p for p in outline.pieces if any(m.fragment is event.site.fragment for m in (p, *p.members)))
-    )
-    imports = [piece for piece in outline.pieces[:first_use] if piece.kind == "import"]
+    imports = imports_above(trace, event)
     shadowed = {binding.name for scope in event.context.scope.chain() for binding in scope.history if binding.site}
-    for each in (each for piece in reversed(imports) for each in imports_in(piece.fragment.text)):
+    for each in (each for fragment in reversed(imports) for each in imports_in(fragment.text)):
         whole = f"{each.module}.{each.member}" if each.member else each.module
         gives = whole if each.member or each.alias else each.bound_name
         reaches = whole.split(".")[0] in _LOAD_THEIR_PARTS or path.rpartition(".")[0] == whole or path == whole
@@ -30,10 +36,10 @@ def reference(trace: Trace, event: Event, path: str) -> tuple[str, list[Edit]] |
         return None
     code, line = (name, f"from {module} import {name}") if "." in module else (path, f"import {module}")
     if not imports:
-        edit = edits.insert_at_top(outline, line)
+        edit = edits.insert_at_top(trace.project.outline(event.site.path), line)
         return (code, [edit]) if edit else None
     # Below the last import, so that it comes after any set-up that the other imports need.
-    last = imports[-1].fragment
+    last = imports[-1]
     return code, [edits.insert_below(last.document, last.last, line + last.document.newline)]
 
 

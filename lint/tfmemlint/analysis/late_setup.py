@@ -24,11 +24,10 @@ from tfmemlint.analysis.startup import (
 from tfmemlint.analysis.symbols import assumed
 from tfmemlint.analysis.trace import Trace
 from tfmemlint.analysis.values import ABSENT, Value
-from tfmemlint.analysis.wording import effect_of_losing
+from tfmemlint.analysis.wording import RISKS, effect_of_losing
 
 _TAKES_ALL = "the process takes nearly all GPU memory"
-_RENUMBERS = "the GPUs are then renumbered from 0"
-_MUST_FIT = "the model must then fit under the cap"
+_RENUMBERS, _MUST_FIT = RISKS[VISIBLE], RISKS[FRACTION]
 _SETTERS = {
     SET_GROWTH: ("memory growth", f"{_TAKES_ALL} at once", ""),
     SET_LIMIT: ("the memory limit", _TAKES_ALL, _MUST_FIT),
@@ -93,18 +92,12 @@ def undone_setups(trace: Trace) -> Iterator[Late]:
     for probe in trace.tagged("probe"):
         if opening_of(trace)[probe].given or any(call.precedes(probe) for call in creators(trace)[probe.process]):
             continue
-        for call in _gpu_setters(trace):
-            forced = call.name == SET_GROWTH and growth_is_forced(trace, probe)
-            if (
-                call.precedes(probe)
-                and happens(call)
-                and happens(probe)
-                and not forced
-                and not hides_all_gpus(trace, probe)
-            ):
-                what, effect, risk = _SETTERS[call.name]
-                yield Late(call, probe, what, effect, risk)
-                break
+        if not happens(probe) or hides_all_gpus(trace, probe):
+            continue
+        earlier = (call for call in _gpu_setters(trace) if call.precedes(probe) and happens(call))
+        undone = (call for call in earlier if call.name != SET_GROWTH or not growth_is_forced(trace, probe))
+        if call := next(undone, None):
+            yield Late(call, probe, *_SETTERS[call.name])
 
 
 def _sessions(trace: Trace) -> Iterator[Late]:

@@ -1,7 +1,5 @@
 """The fix that gives each of a shell script's concurrent processes its own GPU."""
 
-from collections.abc import Sequence
-
 from tfmemlint.analysis.definitions import Function
 from tfmemlint.analysis.flow import ingredients
 from tfmemlint.analysis.gpus import MASK
@@ -10,45 +8,47 @@ from tfmemlint.analysis.trace import Trace
 from tfmemlint.analysis.values import Const
 from tfmemlint.findings import Edit, Fix
 from tfmemlint.fix.launch_lines import counted_masks, mask_for_argument, with_mask
-from tfmemlint.source.launch import Word
+from tfmemlint.source.launch import Launch, Word
+
+_TITLE = "Give each process its own GPU"
 
 
 def own_gpus(trace: Trace, group: list[Worker]) -> Fix | None:
     launches = [worker.launch for worker in group if worker.launch and worker.claim.sees_all]
-    spans = list(dict.fromkeys(launch.span for launch in launches))
-    launcher = trace.project.launcher
-    if len(launches) < len(group) or not launcher or any(each.allocation or each.repeats for each in launches):
+    if len(launches) < len(group) or not _can_edit(trace, launches):
         return None
-    # An edit holds for every pass of its line, so all must have been judged; and other commands may have a GPU already.
-    ours = [each for each in launcher.launches if each.span in spans]
-    others = (each for each in launcher.launches if not set(launches).isdisjoint(each.alongside))
-    near = (*others, *(other for each in launches for other in each.alongside))
-    if (
-        not all(map(trace.follow, ours))
-        or any(MASK in each.environment for each in near)
-        or len({s.path for s in spans}) > 1
-    ):
-        return None
-    document = trace.project.read(spans[0].path).document(None)
     used = [gpu for worker in group for gpu in worker.claim.used]
-    changes: Sequence[Edit | None] | None
     if len(set(used)) == len(used) == len(group):
         each_own = [_renumbered(trace, worker) for worker in group]
-        changes = list(dict.fromkeys(edit for own in each_own for edit in own or ())) if all(each_own) else None
-    elif set(used) != {"0"} or len(group) > (trace.settings.gpus or 0) or any(map(_uses_several_gpus, group)):
+        changes = dict.fromkeys(edit for own in each_own for edit in own or ())
+        return Fix(_TITLE, "safe", tuple(changes)) if all(each_own) else None
+    if set(used) != {"0"} or len(group) > (trace.settings.gpus or 0) or any(map(_uses_several_gpus, group)):
         return None
-    elif len(spans) == len(launches):
-        changes = [with_mask(document, span, str(gpu)) for gpu, span in enumerate(spans)]
-    else:
-        changes = counted_masks(document, spans)
-    if not changes or None in changes:
-        return None
-    return Fix(
-        "Give each process its own GPU",
-        "unsafe",
-        tuple(filter(None, changes)),
-        "it replaces a mask that the script is started with",
-    )
+    dealt = _dealt_out(trace, launches)
+    return Fix(_TITLE, "unsafe", tuple(dealt), "the processes then run on other GPUs than before") if dealt else None
+
+
+def _can_edit(trace: Trace, launches: list[Launch]) -> bool:
+    launcher, spans = trace.project.launcher, {launch.span for launch in launches}
+    if not launcher or len({span.path for span in spans}) > 1 or any(e.allocation or e.repeats for e in launches):
+        return False
+    # An edit holds for every pass of its line, so all must have been judged.
+    if not all(trace.follow(each) for each in launcher.launches if each.span in spans):
+        return False
+    # Other commands may have been given one of the GPUs already.
+    later = (each for each in launcher.launches if not set(launches).isdisjoint(each.alongside))
+    earlier = (other for each in launches for other in each.alongside)
+    return not any(MASK in each.environment for each in (*later, *earlier))
+
+
+def _dealt_out(trace: Trace, launches: list[Launch]) -> list[Edit] | None:
+    """GPUs from 0 up, for commands that name none."""
+    spans = list(dict.fromkeys(launch.span for launch in launches))
+    document = trace.project.read(spans[0].path).document(None)
+    if len(spans) < len(launches):
+        return counted_masks(document, spans)
+    changes = [edit for gpu, span in enumerate(spans) if (edit := with_mask(document, span, str(gpu)))]
+    return changes if len(changes) == len(spans) else None
 
 
 def _uses_several_gpus(worker: Worker) -> bool:

@@ -5,7 +5,7 @@ from typing import Literal
 
 from tfmemlint.analysis.conditions import decide
 from tfmemlint.analysis.counts import pass_count
-from tfmemlint.analysis.events import Call, Event
+from tfmemlint.analysis.events import Call, Event, Pass
 from tfmemlint.analysis.flow import made_by
 from tfmemlint.analysis.symbols import assumed
 from tfmemlint.analysis.trace import Trace, per_trace
@@ -41,6 +41,11 @@ def calls_by_process(trace: Trace) -> dict[Call | None, list[Call]]:
     return dict(calls)
 
 
+def own_passes(event: Event) -> tuple[Pass, ...]:
+    """Those of the loops that the event's own process runs."""
+    return event.context.passes[len(event.process.context.passes) if event.process else 0 :]
+
+
 def maker_of(start: Call) -> Call:
     """The call that made the process or pool, where the options are."""
     return made_by(start.receiver) or (made_by(start.result) if start.name == TASK else None) or start
@@ -53,7 +58,7 @@ def birth_of(start: Call) -> Call:
 
 
 def start_method(trace: Trace, start: Call) -> Literal["fork", "spawn"] | None:
-    """ "spawn" stands for every way that gives a fresh interpreter."""
+    """Every way that gives a fresh interpreter counts as `spawn`."""
     maker = maker_of(start)
     if not maker.name.startswith(("multiprocessing.", "process_context.", "concurrent.")) and maker is not start:
         return "fork" if assumed(maker.argument("backend")) == "multiprocessing" else "spawn"

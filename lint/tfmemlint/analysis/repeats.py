@@ -5,17 +5,21 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
+from typing import TypeVar
 
 from tfmemlint.analysis.events import Call, Event, Loop, Pass
 from tfmemlint.analysis.flow import ancestry, made_by
 from tfmemlint.analysis.guards import frequency, step_in
 from tfmemlint.analysis.problem import Place
+from tfmemlint.analysis.rebinding import MUTATORS
 from tfmemlint.analysis.trace import Trace
 from tfmemlint.analysis.values import Carried, Const, Seq, Value, options
+from tfmemlint.source.fragment import Site
+
+Happening = TypeVar("Happening", bound=Event)
 
 FEW = 5  # repeats that no rule minds
 _TIME = attrgetter("time")
-_MUTATES = ("append", "appendleft", "extend", "insert", "add", "put")
 _RESHAPES = ("reshape", "astype", "copy", "flatten", "ravel", "transpose", "squeeze", "numpy", "to_numpy", "toarray")
 
 
@@ -37,6 +41,11 @@ class Repeat:
     @property
     def often(self) -> str:
         return f"{round(self.times):,} times" if self.exact else "again and again"
+
+    @property
+    def counts(self) -> list[Value]:
+        """The numbers that `often` rests on."""
+        return [loop.count for loop in self.loops if loop.count and self.exact]
 
     @property
     def labels(self) -> list[tuple[Place, str]]:
@@ -69,6 +78,14 @@ def repeats(
             yield repeat
 
 
+def by_loop(found: Iterable[Repeat]) -> list[list[Repeat]]:
+    """One fault for each outermost loop, with its calls in order."""
+    groups: dict[Site, list[Repeat]] = defaultdict(list)
+    for repeat in found:
+        groups[repeat.loops[0].site].append(repeat)
+    return [sorted(group, key=lambda repeat: repeat.call.time) for group in groups.values()]
+
+
 def _shares(call: Call, fixed: list[tuple[int, int | None]], depth: int) -> bool:
     passes = call.context.passes
     return len(passes) == depth and all(passes[at].number == number for at, number in fixed)
@@ -96,9 +113,9 @@ def _added_up(calls: list[Call], counted: list[Pass]) -> Repeat:
     return Repeat(calls, [each.loop for each in counted], total / period, exact, period)
 
 
-def within(calls: Sequence[Call], stretch: Loop | Pass) -> Sequence[Call]:
-    """Of calls that are in order, those that a loop or a pass makes."""
-    return calls[bisect_left(calls, stretch.start, key=_TIME) : bisect_left(calls, stretch.end, key=_TIME)]
+def within(events: Sequence[Happening], stretch: Loop | Pass) -> Sequence[Happening]:
+    """Of events that are in order, those of a loop or a pass."""
+    return events[bisect_left(events, stretch.start, key=_TIME) : bisect_left(events, stretch.end, key=_TIME)]
 
 
 def made_in(value: Value | None, loop: Loop) -> bool:
@@ -108,7 +125,8 @@ def made_in(value: Value | None, loop: Loop) -> bool:
 
 def runs_once(event: Event) -> bool:
     """It lies in code that TensorFlow records once and then replays, such as a `tf.function` or a model function."""
-    return any("runs" in call.api.tags or call.name.startswith("dataset.") for call in event.context.stack)
+    outer = (call for call in event.context.stack if not call.name.startswith("strategy."))
+    return any("runs" in call.api.tags or call.name.startswith("dataset.") for call in outer)
 
 
 def follows_item(value: Value, current: Pass) -> bool:
@@ -124,8 +142,8 @@ def follows_item(value: Value, current: Pass) -> bool:
 def changes(trace: Trace, value: Value, current: Pass) -> bool:
     """It is another value on each pass: by the loop's item, by the pass before, by chance or by being written to."""
     loop = current.loop
-    written = {store.target for store in trace.stores if loop.start <= store.time < loop.end}
-    written |= {call.receiver for call in within(trace.all_calls, loop) if call.receiver and call.method in _MUTATES}
+    written = {store.target for store in within(trace.stores, loop)}
+    written |= {call.receiver for call in within(trace.all_calls, loop) if call.receiver and call.method in MUTATORS}
     for part in ancestry(value, stop=lambda part: _is_older(part, loop)):
         made = made_by(part)
         if part in written or (made and made.pass_of(loop) and (made.time < current.start or _draws(made))):

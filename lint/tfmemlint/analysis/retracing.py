@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from itertools import islice, product
 from typing import Literal, NamedTuple
 
+import libcst as cst
+
 from tfmemlint.analysis.counts import pass_count
 from tfmemlint.analysis.definitions import Class, Instance
 from tfmemlint.analysis.events import Call
@@ -28,6 +30,7 @@ from tfmemlint.analysis.values import (
     Value,
 )
 from tfmemlint.frameworks.arrays import shape_of
+from tfmemlint.source.fragment import Site
 
 _SAMPLES = 24  # passes of each loop that are tried
 _CONVERSIONS = ("tf.constant", "tf.convert_to_tensor", "tf.cast", "np.array", "np.asarray")
@@ -50,7 +53,7 @@ def changing_argument(trace: Trace, repeat: Repeat, relaxed: bool) -> Cause | No
     call = repeat.call
     parameters: list[str | int] = [*range(len(call.args)), *call.keywords]
     for parameter in parameters:
-        history = [list(_leaves(_given(twin, parameter))) for twin in repeat.calls]
+        history = [list(_leaves(given_as(twin, parameter))) for twin in repeat.calls]
         for place, value in enumerate(history[-1]):
             seen = [leaves[place] for leaves in history if len(leaves) == len(history[-1])]
             if _is_python(value) and _takes_many_values(trace, repeat, seen):
@@ -66,7 +69,20 @@ def changing_argument(trace: Trace, repeat: Repeat, relaxed: bool) -> Cause | No
     return None
 
 
-def _given(call: Call, parameter: str | int) -> Value | None:
+def written_at(call: Call, parameter: str | int) -> Site | None:
+    """Where the argument is spelled: in the call itself, or in the `args` of the `strategy.run` that makes it."""
+    run = call.context.stack[-1] if call.context.stack and call.context.stack[-1].site == call.site else None
+    if not run:
+        return call.argument_site(parameter) if isinstance(parameter, str) else call.argument_site("", parameter)
+    args = run.argument_site("args")
+    if not args or not isinstance(args.node, cst.Tuple | cst.List) or isinstance(parameter, str):
+        return None
+    elements = args.node.elements
+    is_plain = parameter < len(elements) and all(isinstance(each, cst.Element) for each in elements)
+    return args.at(elements[parameter].value) if is_plain else None
+
+
+def given_as(call: Call, parameter: str | int) -> Value | None:
     return call.argument("", parameter) if isinstance(parameter, int) else call.keywords.get(parameter)
 
 

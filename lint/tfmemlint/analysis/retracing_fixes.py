@@ -9,7 +9,7 @@ from tfmemlint.analysis.events import Call, Loop
 from tfmemlint.analysis.flow import ingredients
 from tfmemlint.analysis.hoisting import Hoist
 from tfmemlint.analysis.naming import tensorflow_alias
-from tfmemlint.analysis.retracing import Cause
+from tfmemlint.analysis.retracing import Cause, given_as, written_at
 from tfmemlint.analysis.symbols import assumed
 from tfmemlint.analysis.trace import Trace
 from tfmemlint.analysis.values import Carried, Index, Value
@@ -42,15 +42,13 @@ def wrap_once(trace: Trace, made: Call, function: Value, loop: Loop) -> Fix | No
 def pass_a_tensor(trace: Trace, call: Call, cause: Cause) -> Fix | None:
     """Only where the function hands the number straight to TensorFlow."""
     inner = next((each for each in trace.during(call.time + 1, call.end) if isinstance(each.callee, Function)), None)
-    by_name = isinstance(cause.parameter, str)
-    position = None if isinstance(cause.parameter, str) else cause.parameter
-    site, tf = call.argument_site(str(cause.parameter), position), tensorflow_alias(call)
+    site, tf = written_at(call, cause.parameter), tensorflow_alias(call)
     if not inner or not isinstance(function := inner.callee, Function) or not site or not tf:
         return None
-    if call.argument(str(cause.parameter), position) is not cause.value:
-        return None
     names = [parameter.name.value for parameter in function.node.params.params][bool(inner.receiver) :]
-    name = str(cause.parameter) if by_name else names[position] if position is not None and names[position:] else ""
+    if given_as(call, cause.parameter) is not cause.value:  # it is only a part of the argument
+        return None
+    name = cause.parameter if isinstance(cause.parameter, str) else dict(enumerate(names)).get(cause.parameter)
     kind = _type_of(cause.value)
     if not name or not kind or re.search(r"float(16|64)", site.document.text + function.site.document.text):
         return None

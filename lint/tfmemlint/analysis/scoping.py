@@ -8,8 +8,9 @@ from tfmemlint.analysis.flow import ancestry, is_kind, made_by
 from tfmemlint.analysis.keras_models import calls_on
 from tfmemlint.analysis.naming import name_for
 from tfmemlint.analysis.replicas import RUNS, strategies
+from tfmemlint.analysis.scopes import entered, is_unseen_scope
 from tfmemlint.analysis.trace import Trace
-from tfmemlint.analysis.values import Unknown, options
+from tfmemlint.analysis.values import options
 from tfmemlint.findings import Fix, Position
 from tfmemlint.fix import edits
 from tfmemlint.source.fragment import Site
@@ -20,8 +21,7 @@ _WITH_WEIGHTS = ("Dense", "Conv", "Embedding", "LSTM", "GRU", "RNN", "BatchNorm"
 
 
 def is_outside(event: Event) -> bool:
-    entered = (option for value in event.context.entered for option in options(value))
-    unseen = any(isinstance(v, Unknown) and not (v.event and v.event.name and not v.event.is_unseen) for v in entered)
+    unseen = any(map(is_unseen_scope, entered(event)))
     return not (unseen or event.inside("strategy") or any(call.name in RUNS for call in event.context.stack))
 
 

@@ -9,6 +9,8 @@ import libcst as cst
 from tfmemlint.analysis.definitions import Function
 from tfmemlint.analysis.events import Call, Event, Store
 from tfmemlint.analysis.flow import is_kind
+from tfmemlint.analysis.growth import RESETS
+from tfmemlint.analysis.rebinding import rebound
 from tfmemlint.analysis.startup import creators
 from tfmemlint.analysis.trace import Trace
 from tfmemlint.findings import Edit
@@ -18,12 +20,10 @@ from tfmemlint.source.imports import imports_in
 from tfmemlint.source.lexing import skeleton
 
 _HARMLESS = re.compile(
-    r"tf\.config\.|tf\.(ConfigProto|GPUOptions)$|keras\.backend\.set_session|environ\.|os\.(getenv|putenv)|hvd\.\w*(rank|size)"
-    r"|builtins\.(print|str|int|float|bool|len|format)$|logging\.|devices\."
+    r"tf\.config\.|tf\.(ConfigProto|GPUOptions)$|keras\.backend\.set_session|environ\.|os\.(getenv|putenv)"
+    r"|hvd\.\w*(rank|size)|builtins\.(print|str|int|float|bool|len|format)$|logging\.|devices\."
 )
 _LOGS = ("debug", "info", "warning", "error", "exception")
-_MUTATORS = ("append", "extend", "update", "insert", "remove", "pop", "add_argument", "set_defaults")
-_ASSIGNMENTS = (cst.AssignTarget, cst.AugAssign, cst.AnnAssign, cst.For)
 _JUMPS = (cst.Return, cst.Break, cst.Continue, cst.Yield, cst.Global, cst.Nonlocal)
 
 
@@ -52,33 +52,12 @@ class _Statement:
         node = self.site.node
         if isinstance(node, cst.FunctionDef | cst.ClassDef):
             return {node.name.value}
-        targets: list[cst.BaseExpression] = [each.name for each in self.site.find(cst.AsName)]
-        targets += [each.target for each in descendants(node) if isinstance(each, _ASSIGNMENTS)]
-        names = {_changed(part) for target in targets for part in _unpacked(target)}
-        for each in self.site.find(cst.Expr):
-            if (
-                isinstance(call := each.value, cst.Call)
-                and isinstance(call.func, cst.Attribute)
-                and call.func.attr.value in _MUTATORS
-            ):
-                names.add(_changed(call.func.value))
         stored = {each.key for each in self.events if isinstance(each, Store) and isinstance(each.key, str)}
-        return (names | stored | {each.bound_name for each in imports_in("\n" + self.text)}) - {"environ"}
+        imported = {each.bound_name for each in imports_in("\n" + self.text)}
+        return {*rebound(self.site), *stored, *imported} - {"environ"}
 
 
-def _unpacked(target: cst.BaseExpression) -> list[cst.BaseExpression]:
-    if isinstance(target, cst.Tuple | cst.List):
-        return [part for element in target.elements for part in _unpacked(element.value)]
-    return [target]
-
-
-def _changed(target: cst.BaseExpression) -> str:
-    while isinstance(target, cst.Subscript):
-        target = target.value
-    return target.attr.value if isinstance(target, cst.Attribute) else getattr(target, "value", "")
-
-
-def hoist(trace: Trace, setup: Event, waker: Call) -> tuple[Edit, ...] | None:
+def move_above(trace: Trace, setup: Event, waker: Call) -> tuple[Edit, ...] | None:
     """None unless both are in one block, and nothing that moves depends on what it jumps over."""
     statements = _between(trace, waker, setup)
     if not statements:
@@ -111,15 +90,11 @@ def _prepares(statement: _Statement) -> bool:
 
 
 def _holds_back(earlier: _Statement, moved: _Statement) -> bool:
-    changes_graph = any(
-        isinstance(each, Call) and each.name in ("tf.reset_default_graph", "keras.backend.clear_session")
-        for each in earlier.events
-    )
+    calls = [each for each in earlier.events if isinstance(each, Call)]
+    changes_graph = any(call.name in RESETS for call in calls)
     opens = any(isinstance(each, Call) and "session" in each.api.tags for each in moved.events)
     # A session that moves up would change which one the earlier code uses.
-    uses_session = any(
-        isinstance(each, Call) and each.api.wakes and "probe" not in each.api.tags for each in earlier.events
-    )
+    uses_session = any(call.api.wakes and "probe" not in call.api.tags for call in calls)
     shared = earlier.writes & moved.reads or moved.writes & set(re.findall(r"\w+", skeleton(earlier.text)))
     return bool(earlier.jumps or shared or (opens and (changes_graph or uses_session)))
 

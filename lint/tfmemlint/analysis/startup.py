@@ -37,7 +37,20 @@ def creators(trace: Trace) -> dict[Call | None, list[Call]]:
 
 
 def _builds(trace: Trace, call: Call) -> bool:
-    """Keras calls that only wake the GPUs for some layers."""
+    """Keras calls that only wake the GPUs for some layers or arguments."""
+    if call.name.startswith("keras.applications.") and call.api.returns == "model":
+        weights = call.argument("weights")  # which it assigns through a session; by default ImageNet's
+        return not call.spread and (bool(assumed(weights)) if weights else not call.args)
+    if not (layers := _layers_joined(call)):
+        return False
+    if is_eager(trace, call):
+        shaped = layers[0].name == "keras.Input" or not _SHAPES.isdisjoint(layers[0].keywords)
+        return shaped and any(layer.name.startswith(_WEIGHTED) for layer in layers)
+    return release(trace) < (2,) and _asks_for_layouts(trace, call, layers)
+
+
+def _layers_joined(call: Call) -> list[Call]:
+    """The calls that made the layers which this one puts in a row."""
     if call.name == "layer.__call__":
         source = made_by(call.argument("inputs"))
         given = [source.receiver if source else None, call.receiver]
@@ -45,20 +58,16 @@ def _builds(trace: Trace, call: Call) -> bool:
         listed = call.args[0] if call.args else call.keywords.get("layers")
         given = list(listed.items.values) if isinstance(listed, Seq) else [listed]
     else:
-        return False
-    layers = [made for value in given if (made := made_by(value))]
-    if is_eager(trace, call):
-        shaped = layers and (layers[0].name == "keras.Input" or not _SHAPES.isdisjoint(layers[0].keywords))
-        return bool(shaped) and any(layer.name.startswith(_WEIGHTED) for layer in layers)
-    # Stand-alone Keras 2.2 asks a session which image layouts the GPUs support.
-    layers = [layer for layer in layers if layer.spelled.startswith("keras.")] if release(trace) < (2,) else []
+        return []
+    return [made for value in given if (made := made_by(value))]
+
+
+def _asks_for_layouts(trace: Trace, call: Call, layers: list[Call]) -> bool:
+    """Stand-alone Keras 2.2 asks a session which image layouts the GPUs support."""
+    layers = [layer for layer in layers if layer.spelled.startswith("keras.")]
     if call.name == "model.add" and layers and layers[0].name == _NORMALISATION:
-        earlier = (
-            each
-            for each in reversed(trace.calls("model.add"))
-            if each.receiver is call.receiver and each.precedes(call)
-        )
-        layers[:0] = filter(None, [next((made_by(each.argument("layer")) for each in earlier), None)])
+        adds = (each for each in reversed(trace.calls("model.add")) if each.receiver is call.receiver)
+        layers[:0] = next((_layers_joined(each) for each in adds if each.precedes(call)), ())
     return any(
         layer.name == "keras.layers.Conv2D"
         and (assumed(layer.keywords.get("data_format")) == "channels_first" or (after and after.name == _NORMALISATION))
@@ -76,6 +85,14 @@ def uses_no_gpu(trace: Trace, call: Call) -> bool:
     """Its config asks for no GPU, so it fixes no options."""
     opening = opening_of(trace).get(call)
     return bool(opening and any(not assumed(option.value) for option in applied(trace, opening, GPU_COUNT)))
+
+
+def surely_computes(call: Call) -> bool:
+    """A lone op behind an undecided test may be for callers that pass tensors, in code that also takes arrays."""
+    if "op" not in call.api.tags or "weights" in call.api.tags or call.api.returns == "dataset":
+        return happens(call)
+    before = call.process.context.arms if call.process else ()
+    return happens(call) and all(arm in before or assumed(arm.condition) is not None for arm in call.context.arms)
 
 
 def first_creator(trace: Trace, event: Event) -> Call | None:

@@ -15,6 +15,7 @@ from tfmemlint.source.kinds import kind_of
 from tfmemlint.source.launch import Allocation, Launch, Word
 from tfmemlint.source.shell.arithmetic import calculate, integer
 from tfmemlint.source.shell.conditions import FALSE, TRUE
+from tfmemlint.source.shell.fanout import Fanout, fan_out
 from tfmemlint.source.shell.flow import Flow
 from tfmemlint.source.shell.options import slurm_allocation, split_options
 from tfmemlint.source.shell.programs import Project, python_launch, settled
@@ -253,6 +254,9 @@ class Shell(Flow):
         self.record.exports += [(name, settled(word)) for name, word in command.assigned]
         if not command.runner and (around := self._around):
             command.runner, command.ranks, command.allocation = around.runner, around.ranks, around.allocation
+        if fanout := fan_out(command.name, command.words[1:]):
+            self._many_times(fanout, command, span)
+            return
         if command.name in _SHELLS or kind_of(command.name) == "launcher":
             self._child_shell(command, values, span)
             return
@@ -263,18 +267,30 @@ class Shell(Flow):
                 self.record.launches.append((launch, self.beside + self.state.running))
                 break
 
+    def _many_times(self, fanout: Fanout, command: Command, span: Span) -> None:
+        earlier = len(self.record.launches)
+        with self._child_of(command):
+            self._external(fanout.words, [Value(word.text or HOLE) for word in fanout.words], span)
+        self.record.repeated.update(range(earlier, len(self.record.launches)) if fanout.at_once else ())
+
     def _child_shell(self, command: Command, values: list[Value], span: Span) -> None:
         options, words = split_options(command.words[1:], "-o") if command.name in _SHELLS else ([], command.words)
         if not words:
             return
         inline, text = any(re.fullmatch(r"-[a-z]*c[a-z]*", name) for name, _ in options), words[0].text or HOLE
         if script := Script.of_text(text, span) if inline else self._script(text):
-            outer = self._around, self._locals, self._exports_all
-            with self.subshell():
-                self.state, self.functions = _fresh(self.state.folders, command.environment), {}
-                self._around, self._locals, self._exports_all = command, {}, False
+            with self._child_of(command):
                 self._enter(script, values[len(values) - len(words) + 1 + inline :], span)
-            self._around, self._locals, self._exports_all = outer
+
+    @contextmanager
+    def _child_of(self, command: Command) -> Iterator[None]:
+        """A process that has only the command's environment."""
+        outer = self._around, self._locals, self._exports_all
+        with self.subshell():
+            self.state, self.functions = _fresh(self.state.folders, command.environment), {}
+            self._around, self._locals, self._exports_all = command, {}, False
+            yield
+        self._around, self._locals, self._exports_all = outer
 
 
 def _fresh(folders: tuple[str, ...], environment: Mapping[str, Word]) -> State:
