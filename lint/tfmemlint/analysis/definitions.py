@@ -86,8 +86,7 @@ class Function(Value):
 
     @property
     def text(self) -> str:
-        """Its code; for a nested function, that of the definition that holds it."""
-        return self.fragment.text
+        return self.fragment.text if self.is_outlined else self.fragment.code_of(self.node)
 
     def __repr__(self) -> str:
         return f"<def {self.name}>"

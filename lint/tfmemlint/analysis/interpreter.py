@@ -75,7 +75,7 @@ class Interpreter(Calls):
 
     def _run_pieces(self, pieces: Iterable[Piece], module: Module) -> None:
         scope = self.context.scope
-        entered = None
+        entered, sets_up = None, self.project.summary(self.trace.path).sets_up
         if module is not self.main and module.outline and self.project.is_library(module.path):
             entered = pieces_that_matter(module.outline, self.project.settings.declared_words)
         for piece in pieces:
@@ -87,8 +87,11 @@ class Interpreter(Calls):
                     self.bind(piece.name, PassedOver(module.path, piece.fragment.text))
                 case "function" | "class" | "literal":
                     self.bind(piece.name, Deferred(partial(self.define_piece, piece, scope), piece.text))
-                    if piece.decorated and module.is_main and not scope.cls:
-                        self.lookup(piece.name, scope)  # a decorator may register it
+                    # A decorator may register it, and a default or a class attribute may wake the GPUs.
+                    if (piece.decorated and module.is_main and not scope.cls) or (
+                        sets_up and piece.computes_on_definition
+                    ):
+                        self.lookup(piece.name, scope)
                 case "environment" | "command":
                     environment.run_magic(self, piece)
                 case _ if piece.kind == "code" or module.is_main:

@@ -14,7 +14,7 @@ Answer = TypeVar("Answer")
 
 MAX_WORKERS = 8
 CHUNKS_PER_WORKER = 12
-OBJECTS_WORTH_COLLECTING = 400_000
+OBJECTS_WORTH_COLLECTING = 50_000
 
 _work: Callable[[object], object]  # set before forking, so that workers inherit it with all that it holds
 

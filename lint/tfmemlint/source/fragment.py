@@ -23,6 +23,7 @@ NodeType = TypeVar("NodeType", bound=cst.CSTNode)
 class _Tree:
     def __init__(self, module: cst.Module) -> None:
         self.module = module
+        self.code: dict[cst.CSTNode, str] = {}
 
     @cached_property
     def ranges(self) -> Mapping[cst.CSTNode, CodeRange]:
@@ -67,6 +68,13 @@ class Fragment:
     def statements(self) -> Sequence[cst.CSTNode]:
         body = self._parsed.module.body
         return cst.ensure_type(body[0], cst.If).body.body if self._indented else body
+
+    def code_of(self, node: cst.CSTNode) -> str:
+        """Its masked text, which needs no positions."""
+        tree = self._parsed
+        if node not in tree.code:
+            tree.code[node] = tree.module.code_for_node(node)
+        return tree.code[node]
 
     def span(self, node: cst.CSTNode) -> Span:
         found = self._parsed.ranges[node]

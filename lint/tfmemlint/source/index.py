@@ -62,13 +62,10 @@ class Index:
         while pending:
             path = pending.pop()
             summary = self.summaries[path]
-            if (
-                summary.has_anchor
-                or summary.has_effects
-                or (summary.builds and (path == script or not self.is_library(path)))
-            ):
+            is_walked = path == script or not self.is_library(path)
+            if summary.has_anchor or (summary.builds and (is_walked or summary.has_effects)):
                 return True
-            if path == script or path.endswith(INIT) or not self.is_library(path):
+            if is_walked or path.endswith(INIT):
                 pending += set(self.imports[path]) - seen
                 seen.update(self.imports[path])
         return False

@@ -21,6 +21,7 @@ from tfmemlint.source.syntax import parse_whole
 Kind = Literal["import", "function", "class", "literal", "main", "code", "environment", "command"]
 
 MAIN_GUARD = re.compile(r"""if[ (]+(?:__name__ *(?:==|in) *[(\[]?u?['"]__main__|u?['"]__main__['"] *== *__name__)""")
+_FRAMEWORK_CALL = re.compile(r"= *(?:tf|tensorflow|keras)\.[\w.]+\(")
 _DEFINITION = re.compile(r"(?m)^[ \t]*(?:async +)?(def|class)[ \t]+(\w+)")
 _START = re.compile(
     r"[ \t]*(?:(?P<definition>@|(?:async +)?def\b|class\b)|(?P<import>(?:import|from)\b)|(?P<literal>\w+) *= *[\[({'\"])"
@@ -38,6 +39,12 @@ class Piece:
     @property
     def text(self) -> str:
         return self.fragment.text + "".join(member.text for member in self.members)
+
+    @property
+    def computes_on_definition(self) -> bool:
+        """A default argument or a class attribute may call TensorFlow."""
+        heading = self.fragment.text.partition("):")[0] if self.kind == "function" else self.fragment.text
+        return bool(_FRAMEWORK_CALL.search(heading)) or any(member.computes_on_definition for member in self.members)
 
     @property
     def decorated(self) -> bool:

@@ -29,16 +29,17 @@ _LOOP_ANCHORS = (
     ".fit_generator(",
     "Saver(",
 )
+_LOOPS = ("for ", "while ", "for(", "while(")
 _FRAGMENT_ANCHORS = (*_LOOP_ANCHORS, "multi_gpu_model", ".compile(", "Dataset", "layers.", "hvd.", ".shuffle(")
 _BUILDING_WORDS = (
-    *_FRAGMENT_ANCHORS,
-    *("keras", "slim", "tf.nn.", "ariable(", "constant(", "convert_to_tensor", "stimator", "tfds.", "horovod"),
-    *("from tensorflow", "subprocess", "os.system", "multiprocessing", "joblib", "\n!"),
+    *("Session", "device", "keras", "slim", "layers", "tf.nn.", "ariable(", "stimator", "Dataset", "tfds.", "horovod"),
+    *("subprocess", "os.system", "multiprocessing", "joblib"),
 )
 
 _BODY = r"[^\n]*+(?:\n[ \t)#][^\n]*+|\n(?=\n))*+"
 _DEFINITIONS = re.compile(rf"\n(?:def |class |async def |@|import |from |#){_BODY}")
 _GUARDED = re.compile(rf"\nif[ (][^\n]*__main__{_BODY}")
+_FUNCTION = re.compile(r"(\n([ \t]*)(?:async )?def [^\n]*+(?:\n(?:\2[ \t)]|[ \t]*#)[^\n]*+|\n[ \t]*(?=\n))*+)")
 _CALLED = re.compile(r"(?<![\w.])([A-Za-z_]\w*+)[\w.]*+\(")
 _FLAG = re.compile(r"""DEFINE_\w+\(\s*(?:\w+ *= *)?['"](\w+)""")
 _FILE_ENDING = re.compile(r"\.(?:py|sh|bash|ya?ml|json|toml|ini|cfg)\b")
@@ -91,7 +92,14 @@ def has_anchor(text: str, words: tuple[str, ...] = (), in_fragment: bool = False
     """Whether code may hold a call or store that a rule starts from, whoever calls it."""
     if _has(text, _ANCHORS) or _has(text, words) or (in_fragment and _has(text, _FRAGMENT_ANCHORS)):
         return True
-    return _has(text, _LOOP_ANCHORS) and _has(text, ("for ", "while ", "for(", "while("))
+    if not _has(text, _LOOP_ANCHORS):
+        return False
+    parts = _FUNCTION.split("\n" + text.replace("app.run(", ""))
+    return any(_has(code, _LOOP_ANCHORS) and _has(code, _LOOPS) for code in (*parts[1::3], _outside(parts[::3])))
+
+
+def _outside(between_functions: list[str]) -> str:
+    return re.sub(r"\n[ \t]*@.*", "", "".join(between_functions))
 
 
 def may_matter(text: str, words: tuple[str, ...] = ()) -> bool:
