@@ -2,8 +2,9 @@
 
 ## What it finds
 
-A program that builds `tf.data` or `tensorflow_datasets` pipelines and no TensorFlow model, computes on the GPU with JAX
-or PyTorch, also through Keras 3, and neither hides the GPUs from TensorFlow nor limits what it takes.
+A program that reads its data with `tf.data`, `tensorflow_datasets`, `tf.io` or `tf.image` and builds no TensorFlow
+model, computes on the GPU with JAX or PyTorch, also through Keras 3, and neither hides the GPUs from TensorFlow nor
+limits what it takes.
 
 ## What happens to memory
 
@@ -62,7 +63,7 @@ from tfmemlint.source.imports import imports_in
 SEVERITY: Severity = "error"
 
 _JAX = ("jax.", "flax.", "haiku.", "optax.", "equinox.")
-_READERS = ("tensorflow_datasets.", "dataset_builder.")
+_READERS = ("tensorflow_datasets.", "dataset_builder.", "tf.io.", "tf.image.")
 _MODEL_PARTS = ("model", "layer", "variable", "optimizer", "session", "estimator", "strategy")
 _LOADERS = ("tf.saved_model.", "tensorflow_hub.", "jax.jax2tf", "tf.lite.", "transformers.TF")
 _KERAS_MODELS = tuple(f"torch.keras.{name}" for name in ("Sequential", "Model", "applications.", "models.load_model"))

@@ -5,8 +5,9 @@
 A loop of five passes or more that builds or loads a Keras model and uses it, with no `clear_session()` in the pass. A
 count that is unknown is taken to be high. The trials of Optuna, Hyperopt and scikit-optimize count as passes.
 
-These are left alone: models that are kept in a list or dict, as for an ensemble, blocks that become part of a larger
-model, a model in a child process or in a graph of its own, and eager code that calls `gc.collect()` on each pass.
+These are left alone: models that are kept in a list, a dict or a cache, as for an ensemble, blocks that become part of
+a larger model, views of one model's layers in turn, a model in a child process or in a graph of its own, and eager code
+that calls `gc.collect()` on each pass.
 
 ## What happens to memory
 
@@ -55,10 +56,10 @@ from tfmemlint.analysis.events import Call, Pass
 from tfmemlint.analysis.flow import ingredients, is_kind, made_by
 from tfmemlint.analysis.growth import starts_a_graph
 from tfmemlint.analysis.importing import reference, together
-from tfmemlint.analysis.keras_models import is_kept, own_uses
+from tfmemlint.analysis.keras_models import is_kept, is_view, own_uses
 from tfmemlint.analysis.modes import is_eager, release
 from tfmemlint.analysis.problem import Problem
-from tfmemlint.analysis.repeats import Repeat, repeats, runs_once, within
+from tfmemlint.analysis.repeats import Repeat, follows_item, repeats, runs_once, within
 from tfmemlint.analysis.trace import Trace
 from tfmemlint.findings import Fix, Severity
 from tfmemlint.fix import edits
@@ -70,6 +71,8 @@ _POLICIES = ("set_global_policy", "set_policy", "set_dtype_policy")
 
 def check(trace: Trace) -> Iterator[Problem]:
     def is_used(made: Call, current: Pass) -> bool:
+        if is_view(made, current) and any(follows_item(value, current) for value in made.inputs):
+            return False
         return any(use.pass_of(current.loop) is current for use in own_uses(trace, made))
 
     def is_released(made: Call, current: Pass) -> bool:
@@ -87,22 +90,25 @@ def check(trace: Trace) -> Iterator[Problem]:
             trace.silence(made.site, "unseen code may keep or release this model")
             continue
         reported.add(loop.site)
-        eager = is_eager(trace, made)
-        fits = any(use.name in ("model.fit", "model.fit_generator") for use in own_uses(trace, made))
-        incurable = eager and fits and release(trace) > LAST_CURABLE
-        yield Problem(
-            f"a model is built {repeat.often} and nothing releases the last, "
-            f"so {'GPU' if eager else 'GPU and host'} memory grows by its weights on each pass",
+        yield _problem(trace, repeat)
+
+
+def _problem(trace: Trace, repeat: Repeat) -> Problem:
+    made, eager = repeat.call, is_eager(trace, repeat.call)
+    fits = any(use.name in ("model.fit", "model.fit_generator") for use in own_uses(trace, made))
+    effect, fix = f"{'GPU' if eager else 'GPU and host'} memory grows by its weights", None
+    if is_view(made, made.context.passes[-1]):
+        effect, advice = "host memory grows by its graph", "build it once, before the loop"
+    elif eager and fits and release(trace) > LAST_CURABLE:
+        advice = (
             "train each model in a process of its own: on a current TensorFlow, `clear_session()` does not free "
             "a model that went through `fit`"
-            if incurable
-            else "start each pass with `keras.backend.clear_session()` and `gc.collect()`",
-            made.site,
-            "a new model on each pass",
-            repeat.labels,
-            None if incurable else _clear_each_pass(trace, repeat),
-            repeat.counts,
         )
+    else:
+        advice = "start each pass with `keras.backend.clear_session()` and `gc.collect()`"
+        fix = _clear_each_pass(trace, repeat)
+    message = f"a model is built {repeat.often} and nothing releases the last, so {effect} on each pass"
+    return Problem(message, advice, made.site, "a new model on each pass", repeat.labels, fix, repeat.counts)
 
 
 def _clear_each_pass(trace: Trace, repeat: Repeat) -> Fix | None:

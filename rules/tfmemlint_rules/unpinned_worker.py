@@ -48,7 +48,7 @@ from tfmemlint.analysis.claims import claims, computes_on_cpu, device_index
 from tfmemlint.analysis.configs import VISIBLE, all_options, openings
 from tfmemlint.analysis.devices import placements
 from tfmemlint.analysis.events import Call, Event
-from tfmemlint.analysis.flow import ancestry, ingredients, made_by
+from tfmemlint.analysis.flow import ancestry, ingredients, is_kind, made_by
 from tfmemlint.analysis.gpus import mask_length, masks
 from tfmemlint.analysis.modes import runs_eagerly
 from tfmemlint.analysis.naming import fresh_name, module_alias, name_for, tensorflow_alias
@@ -64,7 +64,7 @@ from tfmemlint.analysis.startup import (
 )
 from tfmemlint.analysis.symbols import assumed
 from tfmemlint.analysis.trace import Trace
-from tfmemlint.analysis.values import NONE, Flag, Value
+from tfmemlint.analysis.values import Flag, Value
 from tfmemlint.findings import Edit, Fix, Severity
 from tfmemlint.fix import edits
 from tfmemlint.source.launch import Launch
@@ -107,32 +107,32 @@ def _has_one_gpu(trace: Trace) -> bool:
 
 def _fixed_choices(trace: Trace) -> list[Place] | None:
     """Where every rank picks the same GPU. None if any choice may differ between ranks."""
+    listings = trace.calls(SET_VISIBLE)
     choices: list[tuple[Value | None, Place, Event | None]] = [
         *((mask.value, mask.place, mask.store) for mask in masks(trace)),
         *((each.value, each.site, each.event) for each in all_options(trace) if each.name == VISIBLE),
-        *((device_index(call.argument("devices")), call.site, call) for call in trace.calls(SET_VISIBLE)),
+        *((device_index(call.argument("devices")), call.site, call) for call in filter(_narrows, listings)),
         *((each.index, each.site, each.call) for each in placements(trace) if each.type != "cpu"),
     ]
-    if any(
-        assumed(value) is None or _reads_environment(value) or (event and _is_by_rank(event))
-        for value, _, event in choices
-    ):
-        return None
+    for value, _, event in choices:
+        if not value or assumed(value) is None or _reads_environment(value) or (event and _is_by_rank(event)):
+            return None
     return [place for value, place, _ in choices if not (value and (mask_length(value) or 0) > 1)]
 
 
-def _reads_environment(value: Value | None) -> bool:
-    return bool(value) and any(
-        isinstance(part, Flag) and part.name.startswith("$") for part in ingredients(value or NONE)
-    )
+def _narrows(choice: Call) -> bool:
+    return not is_kind(choice.argument("devices"), "devices")
+
+
+def _reads_environment(value: Value) -> bool:
+    return any(isinstance(part, Flag) and part.name.startswith("$") for part in ingredients(value))
 
 
 def _is_by_rank(event: Event) -> bool:
     conditions = [arm.condition for arm in event.context.arms]
     made = (made_by(part) for part in ancestry(*conditions))
-    return any(call and call.name.startswith(("hvd.", "mpi4py.")) for call in made) or any(
-        map(_reads_environment, conditions)
-    )
+    asks_rank = any(call and call.name.startswith(("hvd.", "mpi4py.")) for call in made)
+    return asks_rank or any(map(_reads_environment, conditions))
 
 
 def _uses_gpu(trace: Trace, work: list[Call]) -> bool:
@@ -147,11 +147,8 @@ def _uses_gpu(trace: Trace, work: list[Call]) -> bool:
 
 def _crowds_one_gpu(trace: Trace, first: Call, launch: Launch | None) -> bool:
     claim = claims(trace).get(None)
-    if (
-        not claim
-        or _is_by_rank(first)
-        or (launch and launch.runner == "srun" and not (launch.ranks and launch.allocation))
-    ):
+    is_unknown_step = launch and launch.runner == "srun" and not (launch.ranks and launch.allocation)
+    if not claim or is_unknown_step or _is_by_rank(first):
         return False
     if not launch:
         return claim.share is None and (trace.settings.gpus or 0) > 1
@@ -175,29 +172,22 @@ def _in_config(trace: Trace, init: Call) -> Edit | None:
     if first.given is None and not others and first.call.name in ("tf.Session", "tf.train.MonitoredTrainingSession"):
         tf = first.call.site.text.partition("(")[0].removesuffix(first.call.name.removeprefix("tf"))
         config = f"config={tf}.ConfigProto(gpu_options={tf}.GPUOptions({VISIBLE}={rank}))"
-        return (
-            edits.add_argument(first.call.site, config)
-            if not tf.endswith("Session") and "config" not in first.call.keywords
-            else None
-        )
+        can_add = not tf.endswith("Session") and "config" not in first.call.keywords
+        return edits.add_argument(first.call.site, config) if can_add else None
     if len(first.configs) != 1 or any(other.configs != first.configs for other in others):
         return None
-    if (name := name_for(trace, first.configs[0], first.reader)) and not first.reader.site.enclosing(
-        cst.SimpleStatementSuite, cst.Lambda
-    ):
-        return edits.insert_before(first.reader.site, f"{name}.gpu_options.{VISIBLE} = {rank}")
-    return None
+    name = name_for(trace, first.configs[0], first.reader)
+    if not name or first.reader.site.enclosing(cst.SimpleStatementSuite, cst.Lambda):
+        return None
+    return edits.insert_before(first.reader.site, f"{name}.gpu_options.{VISIBLE} = {rank}")
 
 
 def _through_tf_config(trace: Trace, init: Call) -> Edit | None:
     tf, document = tensorflow_alias(init), init.site.document
-    if not tf or not runs_eagerly(trace) or not edits.has_own_lines(init.site):
+    if not tf or not runs_eagerly(trace) or trace.calls(SET_VISIBLE) or not edits.has_own_lines(init.site):
         return None
-    gpus, kind, hvd = (
-        fresh_name(trace, init, "gpus"),
-        edits.quoted("GPU", document),
-        init.site.text.removesuffix(".init()"),
-    )
+    gpus, kind = fresh_name(trace, init, "gpus"), edits.quoted("GPU", document)
+    hvd = init.site.text.removesuffix(".init()")
     pin = f"{tf}.config.set_visible_devices({gpus}[{hvd}.local_rank()], {kind})"
     return edits.insert_after(
         init.site,

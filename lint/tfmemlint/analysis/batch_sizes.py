@@ -1,11 +1,12 @@
 """Compares the batch that a strategy's replicas get with the global batch that the program states."""
 
+import operator
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from tfmemlint.analysis.flow import ingredients
-from tfmemlint.analysis.replicas import Batch, batches, is_known, is_replica_count, size_with
-from tfmemlint.analysis.symbols import multiply
+from tfmemlint.analysis.flow import ingredients, made_by
+from tfmemlint.analysis.replicas import RUNS, Batch, batches, is_known, is_replica_count, size_with
+from tfmemlint.analysis.symbols import assumed, multiply
 from tfmemlint.analysis.trace import Trace
 from tfmemlint.analysis.values import Const, Expr, Flag, Opaque, Value
 from tfmemlint.source.fragment import Site
@@ -26,6 +27,7 @@ def mismatches(trace: Trace, replicas: int | None) -> Iterator[Mismatch]:
         if (size := call.argument("global_batch_size"))
     ]
     stated += [(c.args[0], c.site) for c in trace.all_calls if c.method == "get_per_replica_batch_size" and c.args]
+    stated = stated or [(size, site) for size, site in _loss_divisors(trace) if any(size is b.size for b in found)]
     counts = (replicas,) if replicas else (2, 4)
     for batch in found:
         if _growth(batch) > 3:
@@ -34,6 +36,23 @@ def mismatches(trace: Trace, replicas: int | None) -> Iterator[Mismatch]:
             yield Mismatch(batch, too_small=True)
         elif mismatch := _against(batch, found, stated or _scaled(trace, batch), counts):
             yield mismatch
+
+
+def _loss_divisors(trace: Trace) -> list[tuple[Value, Site]]:
+    """What the replicas divide a sum by, as in `tf.reduce_sum(losses) / size` or `* (1.0 / size)`."""
+    steps = [call for run in trace.calls(*RUNS) for call in trace.during(run.time, run.end)]
+    if any(map(is_replica_count, ingredients(*(value for call in steps for value in call.args)))):
+        return []
+    found = []
+    for call in steps:
+        if not call.args or not (total := made_by(call.receiver)) or not total.name.endswith("reduce_sum"):
+            continue
+        factor = call.args[0]
+        if call.method == "__truediv__":
+            found.append((factor, call.site))
+        elif call.method == "__mul__" and isinstance(factor, Const | Expr) and factor.fn is operator.truediv:
+            found += [(factor.inputs[1], call.site)] if assumed(factor.inputs[0]) == 1 else []
+    return found
 
 
 def _growth(batch: Batch) -> float:

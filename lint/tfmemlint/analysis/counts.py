@@ -1,14 +1,21 @@
 """How often a loop runs."""
 
 import math
+from collections.abc import Sequence
 
 from tfmemlint.analysis.events import Loop
 from tfmemlint.analysis.flow import made_by
 from tfmemlint.analysis.symbols import assumed, assumed_int
-from tfmemlint.analysis.values import Seq, Stream, Value
+from tfmemlint.analysis.values import Dict, Seq, Stream, Value
 
 _LONGEST_WHILE = 128  # passes that are tried before a `while` counts as being of unknown length
 _DEFAULT_FOLDS = 5
+_COUNTED_BY = {  # the parameter that gives the length, and its position
+    "dataset.take": ("count", 0),
+    "sklearn.model_selection.ParameterSampler": ("n_iter", 1),
+    "random.sample": ("k", 1),
+    **dict.fromkeys(("np.linspace", "np.logspace", "np.geomspace"), ("num", 2)),
+}
 
 
 def pass_count(loop: Loop) -> int | None:
@@ -34,13 +41,21 @@ def _length(iterable: Value | None) -> int | None:
         return len(listed)
     if not (call := made_by(iterable)):
         return None
-    if call.name == "dataset.take":
-        return assumed_int(call.argument("count", 0))
+    if call.name in _COUNTED_BY:
+        return assumed_int(call.argument(*_COUNTED_BY[call.name]))
     if call.name == "itertools.product" and not call.keywords:
-        lengths = [_length(factor) for factor in call.args]
-        return None if None in lengths else math.prod(filter(None, lengths))
+        return _combinations(call.args)
+    if call.name == "sklearn.model_selection.ParameterGrid" and isinstance(
+        grid := call.argument("param_grid", 0), Dict
+    ):
+        return None if grid.open else _combinations([choices for _, choices in grid.pairs()])
     splitter = made_by(call.receiver) if call.method == "split" else None
     if splitter and splitter.name.startswith("sklearn.") and splitter.name.endswith(("Fold", "Split")):
         folds = splitter.argument("n_splits", 0)
         return assumed_int(folds) if folds else _DEFAULT_FOLDS
     return None
+
+
+def _combinations(factors: Sequence[Value]) -> int | None:
+    lengths = [length for factor in factors if (length := _length(factor)) is not None]
+    return math.prod(lengths) if len(lengths) == len(factors) else None

@@ -1,14 +1,17 @@
 """On how many of a loop's later passes an event happens, given the branches around it."""
 
 import operator
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import libcst as cst
 
 from tfmemlint.analysis.counts import pass_count
+from tfmemlint.analysis.definitions import Function
 from tfmemlint.analysis.events import Event, Loop
 from tfmemlint.analysis.flow import ingredients
+from tfmemlint.analysis.rebinding import rebound
 from tfmemlint.analysis.symbols import assumed, assumed_int, both, either, is_textual, modulo
 from tfmemlint.analysis.values import Carried, Expr, Value
 from tfmemlint.source.fragment import Site
@@ -16,6 +19,7 @@ from tfmemlint.source.fragment import Site
 MANY = 1_000_000  # stands for a number of passes that is unknown
 _TRIED = 64  # early passes for which a condition is worked out
 _FAILED_LOOKUPS = ("KeyError", "AttributeError", "NameError", "LookupError")
+_MEMOISES = re.compile("(?i)cache|memoi[sz]e|lazy")  # as in `lru_cache`, `cached_property` or `lazy_property`
 _USUAL_PERIOD = 100  # of `step % n == 0`, where n is unknown
 
 
@@ -33,7 +37,8 @@ def frequency(event: Event, loop: Loop) -> Frequency:
     arms = [
         arm for arm in event.context.arms if arm not in step.context.arms or not arm.site or arm.site.within(loop.site)
     ]
-    if _ends(step, loop) or any(arm.dead or (arm.site and _is_latch(arm.site, arm.taken)) for arm in arms):
+    is_latched = any(arm.dead or (arm.site and _is_latch(arm.site, arm.taken)) for arm in arms)
+    if is_latched or _ends(step, loop) or _is_memoised(event, loop):
         return Frequency(0, exact=False)
     passes, exact, period = float(later), count is not None and not loop.may_break, 1
     for condition, taken in (part for arm in arms for part in _conjuncts(arm.condition, arm.taken)):
@@ -90,6 +95,14 @@ def _ends(step: Event, loop: Loop) -> bool:
     return False
 
 
+def _is_memoised(event: Event, loop: Loop) -> bool:
+    """The loop reaches it through a function whose decorator keeps its results."""
+    entered = (call.callee for call in event.context.stack if call.pass_of(loop))
+    functions = (each for each in entered if isinstance(each, Function))
+    decorators = (each.site.at(line) for each in functions for line in getattr(each.node, "decorators", ()))
+    return any(_MEMOISES.search(name.value) for decorator in decorators for name in decorator.find(cst.Name))
+
+
 def _is_latch(branch: Site, taken: bool) -> bool:
     """The branch turns off the flag, or fills the cache, that its own condition tests, or makes up for a lookup."""
     node = branch.node
@@ -101,6 +114,9 @@ def _is_latch(branch: Site, taken: bool) -> bool:
     block = branch.at(node.body) if taken else branch.at(node.orelse) if node.orelse else branch.parent
     test = branch.at(node.test)
     tested = {test.at(part).text for part in (*test.find(cst.Name), *test.find(cst.Attribute))}
+    if block and not tested.isdisjoint(("hasattr", "getattr")):
+        asked = set(re.findall(r"\w+", test.text))
+        return any(name.value == "setattr" for name in block.find(cst.Name)) or not asked.isdisjoint(rebound(block))
     asks_for_absence = any(test.find(kind) for kind in (cst.Is, cst.IsNot, cst.In, cst.NotIn))
     lines = block.node.body if block and isinstance(block.node, cst.IndentedBlock) else ()
     for assignment in (line.body[0] for line in lines if isinstance(line, cst.SimpleStatementLine)):

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from tfmemlint.analysis.definitions import Bound, Instance
-from tfmemlint.analysis.events import Call
+from tfmemlint.analysis.events import Call, Pass
 from tfmemlint.analysis.flow import ancestry, is_kind, made_by
 from tfmemlint.analysis.modes import is_eager
 from tfmemlint.analysis.repeats import Repeat
@@ -42,6 +42,16 @@ def own_uses(trace: Trace, made: Call) -> list[Call]:
         or call.method in _WHOLE_MODEL_METHODS
         or (call.method == "__call__" and computes(call))
     ]
+
+
+def is_view(made: Call, current: Pass) -> bool:
+    """It only picks the inputs and outputs of layers that are older than the loop, so it has no weights of its own."""
+    if made.name != "keras.Model" or isinstance(made.result, Instance):
+        return False
+    sources = list(ancestry(*made.inputs))
+    makers = (maker for part in sources if (maker := made_by(part)) and maker.pass_of(current.loop))
+    has_new_parts = any(maker.is_unseen or maker.name.startswith(("keras.", "layer.__call__")) for maker in makers)
+    return not has_new_parts and any(is_kind(part, "model") for part in sources)
 
 
 def is_kept(trace: Trace, repeat: Repeat) -> bool:

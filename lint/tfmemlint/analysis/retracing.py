@@ -35,8 +35,9 @@ from tfmemlint.source.fragment import Site
 _SAMPLES = 24  # passes of each loop that are tried
 _CONVERSIONS = ("tf.constant", "tf.convert_to_tensor", "tf.cast", "np.array", "np.asarray")
 _DRAWS_A_FLOAT = ("random.random", "random.uniform", "random.gauss", "time.time")
-_DRAWS_AN_INT = ("random.randint", "random.randrange", "np.random.randint")
-_LISTS_PATHS = ("os.listdir", "glob.glob", "tf.io.gfile.glob")
+_DRAWS_AN_INT = ("random.randint", "random.randrange", "np.random.randint", "np.random.integers")
+_LISTS_TEXTS = ("os.listdir", "glob.glob", "tf.io.gfile.glob", "builtins.open", "file.readlines")
+_TIDIES_TEXT = ("strip", "rstrip", "lstrip", "lower")
 _JOINS = ("tf.concat", "np.concatenate", "np.append", "np.vstack", "np.hstack")
 _NOT_A_NUMBER = (operator.eq, operator.lt, operator.le, operator.not_, operator.is_, operator.contains, bool)
 _MAY_BE_NUMPY = (math.ceil, math.floor, math.prod)  # they stand for NumPy's functions too
@@ -64,7 +65,7 @@ def changing_argument(trace: Trace, repeat: Repeat, relaxed: bool) -> Cause | No
                 return Cause("shape", parameter, value)
             for axis in () if relaxed else range(len(_sizes(value))):
                 sizes = [known[axis] for each in seen if len(known := _sizes(each)) > axis]
-                if _distinct(repeat, sizes) >= FEW or (_is_drawn(sizes[-1]) and _is_fresh(sizes[-1], repeat)):
+                if _distinct(repeat, sizes) >= FEW or _is_drawn_anew(sizes[-1], repeat):
                     return Cause("shape", parameter, value)
     return None
 
@@ -107,7 +108,7 @@ def _is_python(value: Value) -> bool:
             return _is_python(value.sources[0])
         case Seq():
             return all(isinstance(item, Const) for item in value.items.values)
-    return isinstance(value, Index | Flag) or _is_drawn(value) or _is_converted(value) or _is_path(value)
+    return isinstance(value, Index | Flag) or _is_drawn(value) or _is_converted(value) or bool(_text_index(value))
 
 
 def _is_drawn(value: Value) -> bool:
@@ -118,8 +119,9 @@ def _is_drawn(value: Value) -> bool:
     return bool(made and made.name in _DRAWS_A_FLOAT)
 
 
-def _is_fresh(value: Value, repeat: Repeat) -> bool:
-    return any(made_in(value, loop) for loop in repeat.loops)
+def _is_drawn_anew(size: Value, repeat: Repeat) -> bool:
+    drawn = size.inputs[0] if isinstance(size, Expr) and size.fn is int else size
+    return _is_drawn(drawn) and any(made_in(drawn, loop) for loop in repeat.loops)
 
 
 def _is_converted(value: Value) -> bool:
@@ -127,11 +129,15 @@ def _is_converted(value: Value) -> bool:
     return bool(made and made.method == "tolist") or (isinstance(value, Expr) and value.fn is float)
 
 
-def _is_path(value: Value) -> bool:
-    """One entry of a folder's listing."""
-    if not isinstance(value, Unknown) or not isinstance(value.parent, Unknown) or not isinstance(value.member, Index):
-        return False
-    return any((made := made_by(each)) and made.name in _LISTS_PATHS for each in (value.parent, *value.parent.sources))
+def _text_index(value: Value) -> Index | None:
+    """For one entry of a folder's listing or one line of a file, the index of the loop that goes over them."""
+    while (made := made_by(value)) and made.receiver and made.method in _TIDIES_TEXT:
+        value = made.receiver
+    if not isinstance(value, Unknown) or not value.parent or not isinstance(value.member, Index):
+        return None
+    sources = (value.parent, *(value.parent.sources if isinstance(value.parent, Unknown) else ()))
+    is_listing = any((made := made_by(each)) and made.name in _LISTS_TEXTS for each in sources)
+    return value.member if is_listing else None
 
 
 def _is_joined_on(seen: list[Value]) -> bool:
@@ -151,8 +157,8 @@ def _takes_many_values(trace: Trace, repeat: Repeat, seen: list[Value]) -> bool:
     value = seen[-1]
     if assumed(value, {loop.index: 1 for loop in repeat.loops}) is not None:
         return _distinct(repeat, seen) >= FEW
-    if _is_path(value):
-        return any(loop.index is getattr(value, "member", None) for loop in repeat.loops)
+    if index := _text_index(value):
+        return any(loop.index is index for loop in repeat.loops)
     parts = list(ingredients(value))
     if any(isinstance(part, Choice) or _is_coarse(part) for part in parts):
         return False

@@ -17,6 +17,7 @@ from tfmemlint.source.fragment import Site
 from tfmemlint.source.lexing import PROSE
 
 _FITS = ("model.fit", "model.fit_generator", "model.train_on_batch")
+_PREBUILT = ("keras.applications.", "keras.models.load_model")
 _WITH_WEIGHTS = ("Dense", "Conv", "Embedding", "LSTM", "GRU", "RNN", "BatchNorm", "LayerNorm", "Attention")
 
 
@@ -61,9 +62,9 @@ def weight_makers(trace: Trace, made: Call, use: Call) -> list[Call]:
     makers = [maker for part in given if (maker := made_by(part))]
     has_input = any(m.name in ("keras.Input", "keras.layers.InputLayer") or "input_shape" in m.keywords for m in makers)
     is_lazy = isinstance(made.result, Instance) or (made.name == "keras.Sequential" and not has_input)
-    if is_lazy:  # its weights wait for the first batch, but `fit` goes by where the model itself was made
-        return [made] if use.name in _FITS else []
-    built = [m for m in makers if m.name.startswith("keras.applications.") or m.name == "keras.models.load_model"]
+    built = [m for m in makers if m.api.returns == "model" and m.name.startswith(_PREBUILT)]
+    if is_lazy:  # its own weights wait for the first batch, but `fit` goes by where the model itself was made
+        return [*built, made] if use.name in _FITS else []
     built += [m for m in makers if m.name == "layer.__call__" and _has_weights(made_by(m.receiver))]
     built += [call for call in adds if call.method == "build" or _has_weights(made_by(call.argument("layer")))]
     return sorted({made, *built}, key=lambda call: call.time)
