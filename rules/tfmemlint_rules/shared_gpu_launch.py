@@ -42,12 +42,13 @@ wait
 
 In a shell script, the fix gives each command its own `CUDA_VISIBLE_DEVICES` and renumbers its device argument to 0. It
 is safe where each command already names another GPU; the numbers are then the machine's, whatever mask the script is
-started with. Commands that name no device need the `gpus` setting, with a GPU for each, and that fix is unsafe. There
-is none under SLURM, where a mask is already set, or for Python's own launches.
+started with. Commands that name no device, and those of `subprocess.Popen`, need the `gpus` setting, with a GPU for
+each, and that fix is unsafe. There is none under SLURM, where a mask is already set, or for pools and child processes.
 """
 
 from collections.abc import Iterator
 
+from tfmemlint.analysis.child_gpus import child_gpus
 from tfmemlint.analysis.gpus import MASK, masks
 from tfmemlint.analysis.overlaps import Worker, child_workers, shell_workers
 from tfmemlint.analysis.problem import Place, Problem
@@ -65,7 +66,7 @@ def check(trace: Trace) -> Iterator[Problem]:
 
             yield _problem(group, own_gpus(trace, group))
     for group in _rivals(child_workers(trace)):
-        yield _problem(group, None)
+        yield _problem(group, child_gpus(trace, group))
 
 
 def _rivals(workers: list[Worker]) -> Iterator[list[Worker]]:

@@ -18,6 +18,8 @@ from tfmemlint.frameworks.commands import COMMANDS, Command
 from tfmemlint.frameworks.concurrency import TASK
 from tfmemlint.source.launch import Launch
 
+FIX_TITLE = "Give each process its own GPU"
+DEALING_RISK = "the processes then run on other GPUs than before"
 _WAITS = frozenset(
     {"wait", "communicate", "join", "poll", "terminate", "kill", "is_alive", "result", "acquire", "recv"}
 )
@@ -32,6 +34,18 @@ class Worker:
     repeats: bool = False  # a loop runs copies of it at the same time
     beside: list["Worker"] = field(default_factory=list)  # earlier workers that still run when it starts
     stands_for_more: bool = False  # such as a loop's later passes, so workers can't be counted
+    start: Call | None = None  # by which a Python program starts it
+
+    @property
+    def uses_several_gpus(self) -> bool:
+        towers = any(each.call.context.passes for each in self.claim.placements)
+        return towers or bool(self.trace.making("strategy") or self.trace.calls("keras.utils.multi_gpu_model"))
+
+
+def can_be_dealt_out(trace: Trace, group: list[Worker]) -> bool:
+    """All see every GPU and use only the first, and the settings declare a GPU for each."""
+    on_the_first = (each.claim.sees_all and each.claim.used == {"0"} and not each.uses_several_gpus for each in group)
+    return len(group) <= (trace.settings.gpus or 0) and all(on_the_first)
 
 
 def shell_workers(trace: Trace) -> list[Worker]:
@@ -71,6 +85,7 @@ def child_workers(trace: Trace) -> list[Worker]:
                 beside = beside[-max((_pool_size(carrier) or 2) - 1, 1) :]
             worker.stands_for_more = carrier.name == TASK or any(each.number is None for each in start.context.passes)
             worker.beside += beside
+            worker.start = start
             if parent and trains and trains.precedes(start) and usually_with(trains, start):
                 worker.beside.append(parent)
             running.append((carrier, worker))

@@ -3,14 +3,12 @@
 from tfmemlint.analysis.definitions import Function
 from tfmemlint.analysis.flow import ingredients
 from tfmemlint.analysis.gpus import MASK
-from tfmemlint.analysis.overlaps import Worker
+from tfmemlint.analysis.overlaps import DEALING_RISK, FIX_TITLE, Worker, can_be_dealt_out
 from tfmemlint.analysis.trace import Trace
 from tfmemlint.analysis.values import Const
 from tfmemlint.findings import Edit, Fix
 from tfmemlint.fix.launch_lines import counted_masks, mask_for_argument, with_mask
 from tfmemlint.source.launch import Launch, Word
-
-_TITLE = "Give each process its own GPU"
 
 
 def own_gpus(trace: Trace, group: list[Worker]) -> Fix | None:
@@ -21,11 +19,9 @@ def own_gpus(trace: Trace, group: list[Worker]) -> Fix | None:
     if len(set(used)) == len(used) == len(group):
         each_own = [_renumbered(trace, worker) for worker in group]
         changes = dict.fromkeys(edit for own in each_own for edit in own or ())
-        return Fix(_TITLE, "safe", tuple(changes)) if all(each_own) else None
-    if set(used) != {"0"} or len(group) > (trace.settings.gpus or 0) or any(map(_uses_several_gpus, group)):
-        return None
-    dealt = _dealt_out(trace, launches)
-    return Fix(_TITLE, "unsafe", tuple(dealt), "the processes then run on other GPUs than before") if dealt else None
+        return Fix(FIX_TITLE, "safe", tuple(changes)) if all(each_own) else None
+    dealt = _dealt_out(trace, launches) if can_be_dealt_out(trace, group) else None
+    return Fix(FIX_TITLE, "unsafe", tuple(dealt), DEALING_RISK) if dealt else None
 
 
 def _can_edit(trace: Trace, launches: list[Launch]) -> bool:
@@ -51,11 +47,6 @@ def _dealt_out(trace: Trace, launches: list[Launch]) -> list[Edit] | None:
     return changes if len(changes) == len(spans) else None
 
 
-def _uses_several_gpus(worker: Worker) -> bool:
-    towers = any(each.call.context.passes for each in worker.claim.placements)
-    return towers or bool(worker.trace.making("strategy") or worker.trace.calls("keras.utils.multi_gpu_model"))
-
-
 def _renumbered(trace: Trace, worker: Worker) -> list[Edit] | None:
     """The one argument that picks the GPU becomes the mask."""
     assert worker.launch
@@ -65,7 +56,7 @@ def _renumbered(trace: Trace, worker: Worker) -> list[Edit] | None:
         for each in worker.claim.placements
     ]
     words = set().union(*sources)
-    if not words and worker.claim.used == {"0"} and not _uses_several_gpus(worker):
+    if not words and worker.claim.used == {"0"} and not worker.uses_several_gpus:
         return [edit] if (edit := with_mask(document, span, "0")) else None
     if len(words) != 1 or not all(sources):
         return None

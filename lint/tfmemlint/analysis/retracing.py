@@ -108,12 +108,15 @@ def _is_python(value: Value) -> bool:
             return _is_python(value.sources[0])
         case Seq():
             return all(isinstance(item, Const) for item in value.items.values)
+    made = made_by(value)
+    if made and made.name == "np.random.integers":  # unlike `randint`, it gives a NumPy scalar
+        return False
     return isinstance(value, Index | Flag) or _is_drawn(value) or _is_converted(value) or bool(_text_index(value))
 
 
 def _is_drawn(value: Value) -> bool:
     made = made_by(value)
-    if made and made.name in _DRAWS_AN_INT and len(made.inputs) <= 2 and not made.keywords:
+    if made and made.name in _DRAWS_AN_INT and len(made.args) <= 2 and not made.keywords:
         *_, low, high = 0, 0, *map(assumed_int, made.args)
         return low is not None and high is not None and high - low >= FEW
     return bool(made and made.name in _DRAWS_A_FLOAT)
