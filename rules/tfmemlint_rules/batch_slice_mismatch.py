@@ -14,8 +14,9 @@ placeholder has no fixed length and nothing in the program forms `B * N`.
 
 ## What happens to memory
 
-An empty tower holds its GPU's memory and does no work. Its loss is NaN, and old releases fail with "Ran out of GPU memory
-when allocating 0 bytes". Towers that take the same rows each hold the activations of a batch that one could do alone.
+An empty tower holds its GPU's memory and does no work. Its loss is NaN, and old releases fail with "Ran out of GPU
+memory when allocating 0 bytes". Towers that take the same rows each hold the activations of a batch that one could do
+alone.
 
 ## Example
 

@@ -37,35 +37,37 @@ session = tf.Session(config=config)
 
 ## Fix safety
 
-Passing a config that only asks for growth is safe, and so is mending a form that raises. It is unsafe where a cap or a
+The fix passes the config in. Where the program opens no session itself, it adds one: for Keras in graph mode through
+`set_session`, and in eager mode one that is closed at once, since the first session sets growth and the cap for all.
+
+That is safe for a config that only asks for growth, and so is mending a form that raises. It is unsafe where a cap or a
 choice of GPUs comes into effect, or where the config displaces defaults, such as an Estimator's soft placement.
 """
 
 from collections.abc import Iterator, Sequence
 
+from tfmemlint.analysis.config_fixes import open_session, pass_in
 from tfmemlint.analysis.configs import (
     FRACTION,
     GROWTH,
-    SOFT_PLACEMENT,
     Opening,
     Option,
     all_options,
     applied,
+    estimator_opening,
     openings,
     options_of,
 )
 from tfmemlint.analysis.events import Call
-from tfmemlint.analysis.flow import ancestry, is_kind, made_by
+from tfmemlint.analysis.flow import ancestry, is_kind
 from tfmemlint.analysis.gpus import creates_devices, environment_stores, wakers
 from tfmemlint.analysis.misplaced_options import misplaced_options
 from tfmemlint.analysis.naming import name_for
 from tfmemlint.analysis.problem import Problem
-from tfmemlint.analysis.symbols import literal
 from tfmemlint.analysis.trace import Trace
 from tfmemlint.analysis.values import Obj, options
-from tfmemlint.analysis.wording import effect_of_losing, option_fix
-from tfmemlint.findings import Fix, Severity
-from tfmemlint.fix import edits
+from tfmemlint.analysis.wording import effect_of_losing
+from tfmemlint.findings import Severity
 
 SEVERITY: Severity = "error"
 
@@ -102,14 +104,18 @@ def _judge(trace: Trace, owner: Obj, lost: list[Option]) -> Problem | None:
     if not worker or not (lost := [option for option in lost if not _holds_anyway(trace, option, worker)]):
         return None
     name = name_for(trace, owner, worker) or "config"
-    taker = opening.taker if opening and opening.taker else worker
+    if opening:
+        at, label, fix = opening.taker or opening.reader, f"made without `{name}`", pass_in(trace, owner, lost, opening)
+    else:
+        at, label = worker, "this works in a default session"
+        fix = None if served else open_session(trace, owner, lost, worker)
     return Problem(
         f"`{lost[0].name}` never reaches the session that does the work, so {effect_of_losing(trace, lost)}",
         _advice(name, owner, opening, bool(served)),
-        taker.site,
-        f"made without `{name}`" if opening else "this works in a default session",
+        at.site,
+        label,
         [*((option.site, "asked for here") for option in lost), (worker.site, "the GPUs are claimed here")],
-        _pass_in(trace, owner, lost, opening) if opening else None,
+        fix,
     )
 
 
@@ -143,6 +149,8 @@ def _is_idle(trace: Trace, call: Call) -> bool:
 def _worker(trace: Trace, option: Option, served: Sequence[Opening]) -> tuple[Opening | None, Call | None]:
     """The session that was most likely meant to get the option, or else the first call that needs a GPU."""
     others = [each for each in openings(trace) if "session" in each.call.api.tags and each not in served]
+    if trace.kind == "fragment" and not openings(trace):  # pasted lines may end before the Estimator is trained
+        others = [estimator_opening(call, call) for call in trace.making("estimator")]
     others = [each for each in others if not each.call.excludes(option.event)]
     if any(each.unseen for each in others) and trace.kind != "open":
         return None, None
@@ -177,28 +185,3 @@ def _advice(name: str, owner: Obj, opening: Opening | None, served: bool) -> str
     if not opening.taker:
         return f"pass the config in: `config=tf.estimator.RunConfig(session_config={name})`"
     return f"pass the config in: `{opening.taker.api.config}={name}`"
-
-
-def _pass_in(trace: Trace, owner: Obj, lost: list[Option], opening: Opening) -> Fix | None:
-    call, made = opening.taker, made_by(owner)
-    keyword = call.api.config if call else ""
-    if owner.kind == "gpu_options" and len(opening.configs) == 1:
-        call, keyword = made_by(opening.configs[0]), "gpu_options"
-    elif opening.given:
-        return None
-    if not call or not made or call.argument(keyword) or not made.accompanies(call):
-        return None
-    name = name_for(trace, owner, call)
-    if not name or any(option.event.time > call.time for option in lost):
-        return None
-    if owner.kind == "gpu_options" and keyword != "gpu_options":
-        prefix, found, _ = made.site.text.partition("GPUOptions(")
-        if not found or not prefix or made.site.path != call.site.path:
-            return None
-        name = f"{prefix}ConfigProto(gpu_options={name})"
-    edit = edits.add_argument(call.site, f"{keyword}={name}")
-    is_soft = any(option.name == SOFT_PLACEMENT and literal(option.value) for option in options_of(trace, owner))
-    displaces = any(each.name.startswith("tf.config.") and ".set_" in each.name for each in trace.all_calls)
-    displaces |= opening.reader.api.returns == "estimator" and not is_soft and keyword != "gpu_options"
-    risk = "the config replaces the defaults that applied until now" if displaces else ""
-    return option_fix(f"Pass `{name}` in", lost, [edit], risk) if edit else None

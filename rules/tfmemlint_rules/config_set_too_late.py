@@ -33,7 +33,8 @@ session = tf.Session(config=config)
 ## Fix safety
 
 The fix moves the assignment above the session, if both are in one block and the value is ready by then. It is safe for
-growth. It is unsafe for a cap, which the model must then fit under, and for a list of GPUs, which renumbers the devices.
+growth. It is unsafe for a cap, which the model must then fit under, and for a list of GPUs, which renumbers the
+devices.
 """
 
 from collections.abc import Iterator

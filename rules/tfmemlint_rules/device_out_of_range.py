@@ -4,12 +4,13 @@
 
 A device string, a count of towers or replicas, or an entry of `visible_device_list` that is beyond the GPUs that the
 process can see. These are known from `CUDA_VISIBLE_DEVICES`, from the program's own choice of devices, from a job's
-`--gres`, or from the `gpus` setting. Visible GPUs are numbered from 0, so under the mask `"3"` the only device is `/gpu:0`.
+`--gres`, or from the `gpus` setting. Visible GPUs are numbered from 0, so under the mask `"3"` the only device is
+`/gpu:0`.
 
 ## What happens to memory
 
-A graph raises at its first run. With soft placement, which is the default in TensorFlow 2 and in Keras, the work silently
-goes to GPU 0, which then holds the memory that was meant for several GPUs.
+A graph raises at its first run. With soft placement, which is the default in TensorFlow 2 and in Keras, the work
+silently goes to GPU 0, which then holds the memory that was meant for several GPUs.
 
 ## Example
 
@@ -35,20 +36,20 @@ with tf.device("/gpu:0"):
 
 ## Fix safety
 
-Where the program itself leaves one GPU visible, the fix renumbers the device to 0, and is safe. With more GPUs, or a mask
-from outside, only the author knows which was meant.
+Where the program itself leaves one GPU visible, the fix renumbers the device to 0, and is safe. With more GPUs, or a
+mask from outside, only the author knows which was meant.
 """
 
 from collections.abc import Iterator
 
-from tfmemlint.analysis.configs import VISIBLE, applied, openings
+from tfmemlint.analysis.configs import VISIBLE, Option, applied, openings
 from tfmemlint.analysis.counts import pass_count
-from tfmemlint.analysis.devices import Placement, placements, renumbered
-from tfmemlint.analysis.events import Event
+from tfmemlint.analysis.devices import Placement, placements, renumbered, serves_other_scripts
+from tfmemlint.analysis.events import Call, Event
 from tfmemlint.analysis.flow import ingredients
 from tfmemlint.analysis.gpus import Visible, machine_gpus, mask_entries, visible_gpus
 from tfmemlint.analysis.problem import Place, Problem
-from tfmemlint.analysis.symbols import assumed, assumed_int, literal, template
+from tfmemlint.analysis.symbols import assumed, literal, template
 from tfmemlint.analysis.trace import Trace
 from tfmemlint.analysis.values import Flag, Value
 from tfmemlint.analysis.wording import counted
@@ -63,33 +64,32 @@ def check(trace: Trace) -> Iterator[Problem]:
         if placement.index and placement.call.by_default and (visible := visible_gpus(trace, placement.call)):
             yield from _placement(trace, placement, placement.index, visible)
     for call in trace.calls("keras.utils.multi_gpu_model"):
-        wanted = assumed(gpus := call.argument("gpus"))
-        highest = wanted - 1 if isinstance(wanted, int) else max(wanted) if _is_numbers(wanted) else None
-        if (
-            gpus
-            and highest
-            and call.by_default
-            and (visible := visible_gpus(trace, call))
-            and highest >= visible.gpus > 0
-        ):
-            yield _problem(f"this needs GPU {highest}", call.site, visible, gpus, "so it raises")
+        yield from _replicas(trace, call)
     for opening in openings(trace):
         for option in applied(trace, opening, VISIBLE)[-1:]:
-            listed = [int(entry) for entry in mask_entries(str(assumed(option.value))) if entry.isdigit()]
-            visible = machine_gpus(trace, option.event) if listed and option.event.by_default else None
-            if visible and max(listed) >= visible.gpus > 0:
-                yield _problem(
-                    f"this lists GPU {max(listed)}", option.site, visible, option.value, "so the session fails"
-                )
+            yield from _listed(trace, option)
 
 
-def _is_numbers(value: object) -> bool:
-    return isinstance(value, list | tuple) and bool(value) and all(isinstance(item, int) for item in value)
+def _replicas(trace: Trace, call: Call) -> Iterator[Problem]:
+    wanted = assumed(gpus := call.argument("gpus"))
+    indices = wanted if isinstance(wanted, list | tuple) else [wanted - 1] if isinstance(wanted, int) else []
+    highest = max((index for index in indices if isinstance(index, int)), default=0)
+    visible = visible_gpus(trace, call) if highest and call.by_default else None
+    if gpus and visible and highest >= visible.gpus > 0:
+        yield _problem(f"this needs GPU {highest}", call.site, visible, gpus, "so it raises")
+
+
+def _listed(trace: Trace, option: Option) -> Iterator[Problem]:
+    highest = max((int(entry) for entry in mask_entries(str(assumed(option.value))) if entry.isdigit()), default=0)
+    visible = machine_gpus(trace, option.event) if highest and option.event.by_default else None
+    if visible and highest >= visible.gpus > 0:
+        yield _problem(f"this lists GPU {highest}", option.site, visible, option.value, "so the session fails")
 
 
 def _placement(trace: Trace, placement: Placement, index: Value, visible: Visible) -> Iterator[Problem]:
     last_passes = _last_passes(placement.call)
-    highest = assumed_int(index, last_passes) if last_passes is not None and placement.certain else None
+    number = str(assumed(index, last_passes)).strip() if last_passes is not None and placement.certain else ""
+    highest = int(number) if number.isdecimal() else None
     counts = [each.loop.count for each in placement.call.context.passes if each.loop.index in ingredients(index)]
     effect = "so the work fails, or silently lands on GPU 0 and fills its memory"
     if highest is not None and highest >= visible.gpus > 0:
@@ -144,10 +144,13 @@ def _problem(
 
 
 def _renumber(trace: Trace, placement: Placement, visible: Visible) -> Fix | None:
-    set_outside = not visible.place or (visible.mask and not visible.mask.store) or visible.cause.startswith("the job")
-    names = {assumed(each.index) for each in placements(trace) if each.index and not each.call.excludes(placement.call)}
-    edit = renumbered(trace, placement) if visible.gpus == 1 and not set_outside and len(names) == 1 else None
+    is_set_outside = not visible.place or (visible.mask and not visible.mask.store) or visible.is_granted
+    used = {assumed(each.index) for each in placements(trace) if each.index and not each.call.excludes(placement.call)}
+    edit = renumbered(trace, placement) if visible.gpus == 1 and not is_set_outside and len(used) == 1 else None
+    if not edit:
+        return None
     mask, index = visible.value, placement.index
     is_certain = not mask or literal(mask) is not None or (index and _flag_in_both(index, mask))
-    risk = "" if is_certain and trace.kind != "open" else "another launch may leave more GPUs visible"
-    return Fix("Renumber the device to 0", "unsafe" if risk else "safe", (edit,), risk) if edit else None
+    has_other_users = trace.kind == "open" or serves_other_scripts(trace, edit.span.path)
+    risk = "" if is_certain and not has_other_users else "another launch may leave more GPUs visible"
+    return Fix("Renumber the device to 0", "unsafe" if risk else "safe", (edit,), risk)

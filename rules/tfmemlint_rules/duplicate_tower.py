@@ -37,13 +37,14 @@ for i in range(num_gpus):
 
 ## Fix safety
 
-The fix builds the copy only in the pass that uses it. It is unsafe if a graph seed is set, since the seeds of random ops
-follow their order, if the copy adds to a collection, or if the network's code can't be seen.
+The fix builds the copy only in the pass that uses it. It is unsafe if a graph seed is set, since the seeds of random
+ops follow their order, if the copy adds to a collection, or if the network's code can't be seen.
 """
 
 from collections.abc import Iterator
 
-from tfmemlint.analysis.copies import Copy, build_once, spare_copies
+from tfmemlint.analysis.copies import Copy, spare_copies
+from tfmemlint.analysis.copy_fixes import build_once
 from tfmemlint.analysis.counts import pass_count
 from tfmemlint.analysis.problem import Problem
 from tfmemlint.analysis.towers import Towers, tower_loops
@@ -55,24 +56,26 @@ SEVERITY: Severity = "warning"
 
 def check(trace: Trace) -> Iterator[Problem]:
     for towers in tower_loops(trace):
-        count = pass_count(towers.loop)
-        for copy in spare_copies(towers):
-            used = "only the first copy is" if copy.first_is_used else "at most the last copy is"
-            cost = "the spare ones never run: they take no GPU memory, but enlarge the graph in host memory"
-            if copy.collector:
-                cost = "the spare ones still run, through a collection, and hold activations in GPU memory"
-            yield Problem(
-                f"this evaluation tower is built on {f'all {count} GPUs' if count and count > 1 else 'every GPU'}, "
-                f"but {used} used; {cost}",
-                "build it only in the pass that uses it, or once after the loop",
-                copy.later.site,
-                "built in every pass",
-                [
-                    (towers.loop.site, "one pass for each GPU"),
-                    *([(copy.collector.site, "fetches every copy")] if copy.collector else []),
-                ],
-                _fix(towers, copy),
-            )
+        yield from (_problem(towers, copy) for copy in spare_copies(towers))
+
+
+def _problem(towers: Towers, copy: Copy) -> Problem:
+    count = pass_count(towers.loop) or 0
+    gpus = f"all {count} GPUs" if count > 1 else "every GPU"
+    used = "only the first copy is used" if copy.first_is_used else "at most the last copy is used"
+    related = [(towers.loop.site, "one pass for each GPU")]
+    cost = "the spare ones never run: they take no GPU memory, but enlarge the graph in host memory"
+    if copy.collector:
+        cost = "the spare ones still run, through a collection, and hold activations in GPU memory"
+        related.append((copy.collector.site, "fetches every copy"))
+    return Problem(
+        f"this evaluation tower is built on {gpus}, but {used}; {cost}",
+        "build it only in the pass that uses it, or once after the loop",
+        copy.later.site,
+        "built in every pass",
+        related,
+        _fix(towers, copy),
+    )
 
 
 def _fix(towers: Towers, copy: Copy) -> Fix | None:

@@ -40,8 +40,8 @@ step = tf.train.AdamOptimizer().minimize(tf.add_n(losses), colocate_gradients_wi
 
 ## Fix safety
 
-The fix adds the argument. It is safe where every session has soft placement. Without that, a gradient op that has no GPU
-kernel may fail, so the fix is unsafe.
+The fix adds the argument. It is safe where every session has soft placement. Without that, a gradient op that has no
+GPU kernel may fail, so the fix is unsafe.
 """
 
 from collections.abc import Iterator
@@ -55,6 +55,7 @@ from tfmemlint.analysis.problem import Problem
 from tfmemlint.analysis.symbols import literal
 from tfmemlint.analysis.towers import is_parameter
 from tfmemlint.analysis.trace import Trace
+from tfmemlint.analysis.values import Value, is_none
 from tfmemlint.analysis.weights import uses_weights
 from tfmemlint.findings import Fix, Severity
 from tfmemlint.fix import edits
@@ -67,20 +68,27 @@ def check(trace: Trace) -> Iterator[Problem]:
     if sum(each.type == "gpu" for each in placements(trace)) < 2:
         return
     for call in trace.tagged("gradients"):
-        optimizer, given = made_by(call.receiver), call.argument(_OPTION)
-        if call.api.position(_OPTION) is None or call.spread or (given and literal(given) is not False):
-            continue
-        if (call.receiver and not (optimizer and optimizer.name.startswith("tf."))) or _runs_eagerly(trace, call):
-            continue
-        if len(devices := _devices_behind(trace, call)) > 1:
+        if _could_colocate(trace, call) and len(devices := _devices_behind(trace, call)) > 1:
             yield Problem(
                 "the loss is computed on several GPUs, but its whole backward pass runs on one, "
                 "which must hold the activations of them all in GPU memory",
                 f"pass `{_OPTION}=True`",
                 call.site,
                 related=[(each.site, "the forward pass runs here") for each in devices[:3]],
-                fix=_fix(trace, call) if not given else None,
+                fix=None if call.argument(_OPTION) else _fix(trace, call),
             )
+
+
+def _could_colocate(trace: Trace, call: Call) -> bool:
+    """It has the option and leaves it off, and is not the backward pass of one tower."""
+    optimizer, given = made_by(call.receiver), call.argument(_OPTION)
+    if call.api.position(_OPTION) is None or call.spread or (given and literal(given) is not False):
+        return False
+    if call.receiver and not (optimizer and optimizer.name.startswith("tf.")):
+        return False
+    # A device that is chosen in the same pass of a loop is that tower's.
+    is_per_tower = any(each.type != "cpu" and each.call.context.passes for each in placed_on(trace, call))
+    return not is_per_tower and not _runs_eagerly(trace, call)
 
 
 def _runs_eagerly(trace: Trace, call: Call) -> bool:
@@ -89,19 +97,43 @@ def _runs_eagerly(trace: Trace, call: Call) -> bool:
 
 def _devices_behind(trace: Trace, call: Call) -> list[Placement]:
     """One placement for each GPU on which the loss uses weights."""
-    loss = call.argument("loss") or call.keywords.get("ys")
+    loss = call.argument("loss") or call.keywords.get("ys") or call.keywords.get("total_loss")
     found: dict[int, Placement] = {}
-    for value in ancestry(*filter(None, [loss]), stop=is_parameter):
-        made = made_by(value) if not is_parameter(value) else None
-        if made and (uses_weights(made) or made.is_unseen or any(is_kind(each, "variable") for each in made.inputs)):
-            for placement in placed_on(trace, made):
-                if (
-                    placement.index
-                    and placement.certain
-                    and not any(placement.call.excludes(each.call) for each in found.values())
-                ):
-                    found.setdefault(placement.index.key, placement)
+    for op in filter(_is_weighted, _ops_behind(trace, *filter(None, [loss]))):
+        for placement in placed_on(trace, op):
+            is_compatible = not any(placement.call.excludes(each.call) for each in found.values())
+            if placement.index and placement.certain and is_compatible:
+                found.setdefault(placement.index.key, placement)
     return list(found.values())
+
+
+def _is_weighted(op: Call) -> bool:
+    return uses_weights(op) or op.is_unseen or any(is_kind(each, "variable") for each in op.inputs)
+
+
+def _ops_behind(trace: Trace, *values: Value) -> list[Call]:
+    """Also through a collection of losses."""
+    ops = _makers(*values)
+    collected = [value for op in ops if "reads-collection" in op.api.tags for value in _collected(trace, op)]
+    return ops + _makers(*collected)
+
+
+def _makers(*values: Value) -> list[Call]:
+    parts = (part for part in ancestry(*values, stop=is_parameter) if not is_parameter(part))
+    return list(filter(None, map(made_by, parts)))
+
+
+def _collected(trace: Trace, reader: Call) -> Iterator[Value]:
+    if not is_none(reader.argument("scope")):
+        return
+    key = reader.argument("key")
+    for call in trace.tagged("collects"):
+        if not call.precedes(reader):
+            continue
+        if key and call.name.endswith("add_to_collection") and call.args and call.args[0].key == key.key:
+            yield from call.args[1:]
+        elif reader.name.endswith("get_total_loss") and ".losses." in call.name:
+            yield from call.inputs
 
 
 def _fix(trace: Trace, call: Call) -> Fix | None:

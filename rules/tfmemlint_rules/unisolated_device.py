@@ -9,8 +9,8 @@ allocation counts as hiding them. So does `gpus = 1` in the settings.
 ## What happens to memory
 
 `tf.device` hides nothing. The process opens a CUDA context, of 100 MiB or more, on every GPU. Any op outside the block
-runs on GPU 0 and takes nearly all of that card's memory too; before TensorFlow 1.13 every card's is taken at once. A lone
-`/gpu:0` is a warning, and any other GPU an error.
+runs on GPU 0 and takes nearly all of that card's memory too; before TensorFlow 1.13 every card's is taken at once. A
+lone `/gpu:0` is a warning, and any other GPU an error.
 
 ## Example
 

@@ -104,32 +104,32 @@ def applied(trace: Trace, opening: Opening, *names: str) -> list[Option]:
 
 @per_trace
 def openings(trace: Trace) -> list[Opening]:
-    calls = dict.fromkeys(
-        sorted((*trace.tagged("session", "probe"), *trace.calls("tf.enable_eager_execution")), key=_time)
-    )
-    return [_opening(call) for call in calls]
-
-
-def _time(call: Call) -> int:
-    return call.time
+    calls = {*trace.tagged("session", "probe"), *trace.calls("tf.enable_eager_execution")}
+    return [_opening(call) for call in sorted(calls, key=lambda call: call.time)]
 
 
 def _opening(call: Call) -> Opening:
-    reader, holder = call, None
     if call.name.startswith(("estimator.", "tf.estimator.")):
-        estimator = made_by(call.receiver or call.argument("estimator", 0))
-        if not estimator or not is_kind(estimator.result, "estimator") or estimator.spread:
-            return Opening(call, None, call, Unknown())
-        reader, holder = estimator, estimator.argument("config")
-    elif not call.api.config:
-        holder = call.receiver if is_kind(call.receiver, "session_creator") else call.argument("session_creator")
-    else:
+        return estimator_opening(call, made_by(call.receiver or call.argument("estimator", 0)))
+    if call.api.config:
         return Opening(call, call, call, config_argument(call))
-    if is_none(holder):
+    creator = call.receiver if is_kind(call.receiver, "session_creator") else call.argument("session_creator")
+    return _through(creator, call, call)
+
+
+def estimator_opening(call: Call, estimator: Call | None) -> Opening:
+    if not estimator or not is_kind(estimator.result, "estimator") or estimator.spread:
+        return Opening(call, None, call, Unknown())
+    return _through(estimator.argument("config"), call, estimator)
+
+
+def _through(holder: Value | None, call: Call, reader: Call) -> Opening:
+    """`holder` is the RunConfig or session creator that `reader` is given."""
+    if holder is None or is_none(holder):
         return Opening(call, None, reader, None)
     taker = made_by(holder)
     if not taker or not is_kind(holder, "run_config", "session_creator"):
-        return Opening(call, None, reader, Unknown(sources=(holder,) if holder else ()))
+        return Opening(call, None, reader, Unknown(sources=(holder,)))
     while taker.name == "run_config.replace" and not config_argument(taker) and (base := made_by(taker.receiver)):
         taker = base
     return Opening(call, taker, reader, config_argument(taker))

@@ -1,7 +1,7 @@
 """The device strings that a program places work on."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -81,6 +81,8 @@ def _names(given: Value, depth: int = 0) -> Iterator[Value]:
         elif isinstance(value, Obj) and made and value.kind == "device_spec":
             parts = (made.argument("device_type") or Const(""), made.argument("device_index") or Const(0))
             yield compute(_spec_name, *parts)
+        elif made and made.is_unseen and (held := _gpu_names(made.inputs)):  # a device function that we can't see
+            yield from held
         elif not is_none(value):
             yield value
 
@@ -89,15 +91,20 @@ def _spec_name(kind: str, index: int) -> str:
     return f"/{kind}:{index}"
 
 
+def _gpu_names(values: Iterable[Value]) -> list[Value]:
+    return [value for value in values if GPU_NAME.search(template(value).text)]
+
+
 def _held_names(chooser: Function | Bound | Instance) -> list[Value]:
-    """A device function returns one of the strings that it was made with."""
+    """A device function returns one of the strings that it was made with, unless it writes a name of its own."""
     if isinstance(chooser, Function):
         held = [*chooser.defaults.values(), *(chooser.scope.cells.values() if chooser.scope.parent else ())]
+    elif isinstance(chooser, Instance):
+        held = list(chooser.attrs.values())
     else:
-        held = list(
-            chooser.attrs.values() if isinstance(chooser, Instance) else (*chooser.args, *chooser.keywords.values())
-        )
-    return [value for value in held if GPU_NAME.search(template(value).text)] or [Unknown()]
+        held = [*chooser.args, *chooser.keywords.values()]
+    writes_name = isinstance(chooser, Function) and "gpu:" in chooser.text.lower()
+    return (not writes_name and _gpu_names(held)) or [Unknown(sources=tuple(held))]
 
 
 def _placement(call: Call, name: Value, certain: bool) -> Placement | None:
@@ -119,11 +126,12 @@ def _placement(call: Call, name: Value, certain: bool) -> Placement | None:
 def renumbered(trace: Trace, placement: Placement) -> Edit | None:
     """Makes the device GPU 0: in the string where that is written out, else in the call that gets it."""
     name, site = placement.name, placement.site
-    if isinstance(name, Const) and isinstance(name.origin, Site) and isinstance(name.origin.node, cst.SimpleString):
+    origin = name.origin if isinstance(name, Const) and isinstance(name.origin, Site) else None
+    if origin and isinstance(origin.node, cst.SimpleString) and not serves_other_scripts(trace, origin.path):
         compared = (arm.condition for event in trace.events for arm in event.context.arms[-1:])
         if any(part is name for condition in dict.fromkeys(compared) for part in ingredients(condition)):
             return None
-        return replace(name.origin, GPU_NAME.sub(_as_first, name.origin.text))
+        return replace(origin, GPU_NAME.sub(_as_first, origin.text))
     text = GPU_NAME.sub(_as_first, template(name).text)
     if "\0" in text or site == placement.call.site or placement.call.argument(placement.call.api.params[0]) is not name:
         return None
@@ -131,6 +139,12 @@ def renumbered(trace: Trace, placement: Placement) -> Edit | None:
     if any(each.site == site and each.name.key != name.key for each in placements(trace)):
         return None
     return replace(site, quoted(text, site.document))
+
+
+def serves_other_scripts(trace: Trace, path: str) -> bool:
+    """Code that is no part of this program imports the file too."""
+    index = trace.project.index
+    return path != trace.path and not {trace.path, *index.imported_by(trace.path)} >= set(index.importers.get(path, ()))
 
 
 def _as_first(found: re.Match[str]) -> str:

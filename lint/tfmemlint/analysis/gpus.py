@@ -3,12 +3,12 @@
 import re
 from typing import NamedTuple
 
-from tfmemlint.analysis.configs import GPU_COUNT, VISIBLE, all_options, applied, openings
+from tfmemlint.analysis.configs import GPU_COUNT, VISIBLE, Opening, all_options, applied, openings
 from tfmemlint.analysis.events import Call, Event, Store
 from tfmemlint.analysis.flow import is_kind
-from tfmemlint.analysis.modes import is_eager
+from tfmemlint.analysis.modes import is_eager, runs_eagerly
 from tfmemlint.analysis.problem import Place
-from tfmemlint.analysis.symbols import assumed, literal, template
+from tfmemlint.analysis.symbols import assumed, assumed_int, literal, template
 from tfmemlint.analysis.trace import Trace, per_trace
 from tfmemlint.analysis.values import ABSENT, Seq, Slice, Unknown, Value
 from tfmemlint.frameworks.environment import word_value
@@ -28,6 +28,7 @@ class Visible(NamedTuple):
     place: Place | None
     value: Value | None = None
     mask: Mask | None = None
+    is_granted: bool = False  # by a scheduler
 
 
 def creates_devices(trace: Trace, call: Call) -> bool:
@@ -126,7 +127,7 @@ def machine_gpus(trace: Trace, event: Event) -> Visible | None:
         return None
     allocation = trace.launch.allocation if trace.launch else None
     if allocation and allocation.gpus:
-        return Visible(allocation.gpus, "the job is granted", allocation.span)
+        return Visible(allocation.gpus, "the job is granted", allocation.span, is_granted=True)
     return Visible(trace.settings.gpus, "the settings declare", None) if trace.settings.gpus else None
 
 
@@ -143,7 +144,20 @@ def visible_gpus(trace: Trace, event: Event) -> Visible | None:
     if lists and assumed(lists[-1].value) != "":
         count = mask_length(lists[-1].value) if lists[-1].event.accompanies(event) else None
         return None if count is None else Visible(count, f"`{VISIBLE}` leaves", lists[-1].site, lists[-1].value)
-    return machine_gpus(trace, event)
+    return _fewer(_counted_gpus(trace, sessions), machine_gpus(trace, event))
+
+
+def _counted_gpus(trace: Trace, sessions: list[Opening]) -> Visible | None:
+    """The `device_count` of a program's only session."""
+    counts = applied(trace, sessions[0], GPU_COUNT) if len(sessions) == 1 and trace.closed else []
+    if not counts or not counts[-1].event.accompanies(sessions[0].call) or runs_eagerly(trace):
+        return None
+    count = assumed_int(counts[-1].value)
+    return Visible(count, f"`{GPU_COUNT}` leaves", counts[-1].site, counts[-1].value) if count else None
+
+
+def _fewer(*limits: Visible | None) -> Visible | None:
+    return min(filter(None, limits), key=lambda limit: limit.gpus, default=None)
 
 
 def chosen_count(call: Call) -> int | None:
@@ -153,5 +167,10 @@ def chosen_count(call: Call) -> int | None:
         return None
     if isinstance(devices, Seq):
         return None if devices.items.open else len(devices.items.values)
-    picked = isinstance(devices, Unknown) and is_kind(devices.parent, "devices") and isinstance(devices.member, Value)
-    return 1 if picked and isinstance(devices, Unknown) and not isinstance(devices.member, Slice) else None
+    if not isinstance(devices, Unknown) or not is_kind(devices.parent, "devices") or isinstance(devices.member, str):
+        return None
+    if not isinstance(devices.member, Slice):
+        return 1
+    cut = assumed(devices.member)
+    is_bounded = isinstance(cut, slice) and isinstance(cut.stop, int) and min(cut.start or 0, cut.stop) >= 0
+    return len(range(cut.stop)[cut]) if is_bounded else None

@@ -1,7 +1,7 @@
 """How code at some place can refer to a value or a library, for messages and fixes."""
 
 import re
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from itertools import count
 
 import libcst as cst
@@ -17,12 +17,12 @@ from tfmemlint.source.lexing import skeleton
 _MAX_DOTS = 2
 
 
-def visible_names(event: Event) -> dict[str, Value]:
+def visible_names(event: Event, bound_by: int | None = None) -> dict[str, Value]:
     """What each name was last bound to, as the event's own code sees it. Inner and later names come last."""
     visible: dict[str, Value] = {}
     for scope in reversed(list(event.context.scope.chain())):
         for binding in scope.history:
-            if binding.time <= event.time:
+            if binding.time <= (bound_by or event.time):
                 visible.pop(binding.name, None)
                 value = binding.value
                 visible[binding.name] = value.value if isinstance(value, Deferred) and value.value else value
@@ -65,15 +65,24 @@ def _stores(trace: Trace) -> dict[Value, list[Store]]:
     return by_target
 
 
+def _imports(event: Event) -> Iterator[tuple[str, str]]:
+    """Each name that stands for something imported, with its path. The latest comes first."""
+    for name, value in reversed(visible_names(event).items()):
+        if isinstance(value, External):
+            yield name, value.spelled
+        elif isinstance(value, Deferred) and value.imported:
+            yield name, value.imported
+
+
 def module_alias(event: Event, module: str) -> tuple[str, str] | None:
     """The name under which the event's code has a library, by canonical name, and the path that it was imported by."""
-    for name, value in reversed(visible_names(event).items()):
-        spelled = (
-            value.spelled if isinstance(value, External) else value.imported if isinstance(value, Deferred) else ""
-        )
-        if spelled and canonical(spelled) == module:
-            return name, spelled
-    return None
+    return next(((name, spelled) for name, spelled in _imports(event) if canonical(spelled) == module), None)
+
+
+def spelling(event: Event, path: str) -> str | None:
+    """How the event's code can reach this very path, as `K.set_session` does `keras.backend.set_session`."""
+    reaching = ((name, spelled) for name, spelled in _imports(event) if f"{path}.".startswith(f"{spelled}."))
+    return min((name + path.removeprefix(spelled) for name, spelled in reaching), key=len, default=None)
 
 
 def tensorflow_alias(event: Event) -> str | None:

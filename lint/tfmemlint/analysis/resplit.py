@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 import libcst as cst
 
+from tfmemlint.analysis.bindings import bound_names, read_names
 from tfmemlint.analysis.cuts import Cut, bounds
 from tfmemlint.analysis.events import Call
 from tfmemlint.analysis.feeds import Feed, feeds, fetches, first_size, trains
@@ -82,11 +83,7 @@ def _can_hoist(towers: Towers, step: Call, source: Site) -> bool:
     loop = towers.loop.site
     if towers.own_step(step) is not step or not edits.has_own_lines(loop.parent or loop):
         return False
-    binders = (*loop.find(cst.For), *loop.find(cst.CompFor), *loop.find(cst.AssignTarget))
-    targets = (loop.at(each.target) for each in binders if not isinstance(each.target, cst.Attribute))
-    bound = {name.value for target in targets for name in target.find(cst.Name)}
-    is_stored = any(store.site.within(loop) and store.site.text == source.text for store in towers.trace.stores)
-    return not is_stored and bound.isdisjoint(name.value for name in source.find(cst.Name))
+    return bound_names(loop).isdisjoint(read_names(source))
 
 
 def _comes_first(cuts: Sequence[Cut]) -> bool:
@@ -121,7 +118,8 @@ def _hard_codes_size(towers: Towers, cuts: Sequence[Cut], size: int) -> bool:
     """The tower uses the size of its slice for something else, as in a `reshape` or a `zero_state`."""
     stop = (bounds(cuts[0].first) or ())[-1:]
     sizes = {part for part in ingredients(*stop) if _may_be_size(part, size)} - {towers.loop.count}
-    slicing = [call for cut in cuts for call in (cut.first, cut.later)]
+    sites = {cut.later.site for cut in cuts}
+    slicing = [call for call in towers.trace.during(towers.loop.start, towers.loop.end) if call.site in sites]
     arithmetic = map(made_by, ancestry(*(end for call in slicing for end in bounds(call) or ())))
     return uses_any(towers, sizes, {*slicing, *filter(None, arithmetic)}) or shapes_with(towers, size)
 

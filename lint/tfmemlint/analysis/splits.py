@@ -95,7 +95,8 @@ def _count_at(towers: Towers, call: Call) -> str | None:
     count = towers.loop.count
     if call.pass_of(towers.loop):
         return towers.count_name(call)
-    return count and (name_for(towers.trace, count, call) or (str(number) if (number := literal(count)) else None))
+    name = name_for(towers.trace, count, call) if count else None
+    return name or (str(literal(count)) if literal(count) else None)
 
 
 def _uneven(towers: Towers, found: list[Split]) -> Problem | None:

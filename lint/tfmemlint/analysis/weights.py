@@ -1,29 +1,33 @@
 """Whether a call makes new weights, or shares those that the same line made before."""
 
+from collections.abc import Iterable
+
 from tfmemlint.analysis.events import Call
-from tfmemlint.analysis.flow import made_by
+from tfmemlint.analysis.flow import ancestry, made_by
 from tfmemlint.analysis.symbols import literal, template
-from tfmemlint.analysis.trace import Trace
+from tfmemlint.analysis.trace import Trace, per_trace
 from tfmemlint.analysis.values import Obj, Value, is_none
 
+_KERAS_CALLS = ("layer.__call__", "model.__call__")
 _WEIGHTED_LAYERS = ("Dense", "Conv", "Embedding", "LSTM", "GRU", "SimpleRNN", "Attention")
 
 
 def uses_weights(call: Call) -> bool:
-    return not call.api.tags.isdisjoint(("weights", "scoped-weights")) or call.name in (
-        "layer.__call__",
-        "model.__call__",
-    )
+    return call.name in _KERAS_CALLS or not call.api.tags.isdisjoint(("weights", "scoped-weights"))
 
 
 def is_unnamed_layer(call: Call) -> bool:
     """It takes the next free name, such as `dense_1`."""
-    named = (
-        call.spread
-        or call.api.returns == "variable"
-        or any(not is_none(call.keywords.get(key)) for key in ("name", "scope"))
-    )
-    return "scoped-weights" in call.api.tags and not named and not call.name.endswith(("repeat", "stack"))
+    has_name = call.spread or any(not is_none(call.keywords.get(key)) for key in ("name", "scope"))
+    is_layer = "scoped-weights" in call.api.tags and call.api.returns != "variable"
+    return is_layer and not has_name and not call.name.endswith(("repeat", "stack"))
+
+
+def new_weights(trace: Trace, calls: Iterable[Call], earlier: Iterable[Call]) -> dict[Call, Call]:
+    """The calls that make new weights, each with the earlier call of its line."""
+    twins = {call.site: call for call in earlier if uses_weights(call)}
+    pairs = ((call, twins[call.site]) for call in calls if call.site in twins)
+    return {call: twin for call, twin in pairs if makes_new_weights(trace, call, twin)}
 
 
 def makes_new_weights(trace: Trace, call: Call, earlier: Call) -> bool:
@@ -33,32 +37,38 @@ def makes_new_weights(trace: Trace, call: Call, earlier: Call) -> bool:
     if "weights" in call.api.tags:
         trainable = call.argument("trainable")
         return trainable is None or literal(trainable) is True
-    if call.name == "layer.__call__":
-        made = made_by(call.receiver)
-        return bool(made and made.time > earlier.time and any(word in made.name for word in _WEIGHTED_LAYERS))
-    if "scoped-weights" not in call.api.tags or call.spread or literal(call.keywords.get("trainable")) is False:
+    if call.name in _KERAS_CALLS:
+        parts = ancestry(call.receiver) if call.receiver and call.name == "model.__call__" else [call.receiver]
+        layers = [made for made in map(made_by, parts) if made and _is_weighted_layer(made)]
+        return bool(layers) and all(made.time > earlier.time for made in layers)
+    if "scoped-weights" not in call.api.tags or literal(call.keywords.get("trainable")) is False:
         return False
     before, now = earlier.inside("variable_scope"), call.inside("variable_scope")
-    if not all(map(_never_raises, (call.keywords.get("reuse"), *map(_reuse_of, now)))) or _reuse_was_turned_on(
-        trace, call
-    ):
-        return False
-    if call.inside("arg_scope") and any(
-        scope.event and "reuse" in scope.event.keywords for scope in call.inside("arg_scope")
-    ):
-        return False
-    if len(before) != len(now) or any(_is_opaque(scope) for scope in now):
+    if len(before) != len(now) or _may_reuse(trace, call):
         return False
     # Entering a scope again starts its count of unnamed layers again.
-    return any(_differ(one, two) for one, two in zip(before, now, strict=True)) or (
-        is_unnamed_layer(call) and before == now
+    return has_own_scope(call, earlier) or (is_unnamed_layer(call) and before == now)
+
+
+def _is_weighted_layer(made: Call) -> bool:
+    return made.api.returns == "layer" and any(word in made.name for word in _WEIGHTED_LAYERS)
+
+
+def _may_reuse(trace: Trace, call: Call) -> bool:
+    scopes = call.inside("variable_scope")
+    return (
+        call.spread
+        or any(map(_is_opaque, scopes))
+        or not all(map(_never_raises, (call.keywords.get("reuse"), *map(_reuse_of, scopes))))
+        or any(scope.event and "reuse" in scope.event.keywords for scope in call.inside("arg_scope"))
+        or _reuse_was_turned_on(trace, call)
     )
 
 
 def has_own_scope(call: Call, earlier: Call) -> bool:
     """The author gave the two copies different names."""
     before, now = earlier.inside("variable_scope"), call.inside("variable_scope")
-    return len(before) != len(now) or any(_differ(one, two) for one, two in zip(before, now, strict=True))
+    return len(before) != len(now) or any(map(_differ, before, now))
 
 
 def _reuse_of(scope: Obj) -> Value | None:
@@ -71,10 +81,12 @@ def _never_raises(reuse: Value | None) -> bool:
 
 
 def _reuse_was_turned_on(trace: Trace, call: Call) -> bool:
-    return any(
-        other.method == "reuse_variables" and other.time < call.time
-        for other in trace.calls("variable_scope.reuse_variables")
-    ) or any(other.is_unseen and other.method == "reuse_variables" for other in trace.all_calls)
+    return any(other.is_unseen or other.time < call.time for other in _reuse_switches(trace))
+
+
+@per_trace
+def _reuse_switches(trace: Trace) -> list[Call]:
+    return [call for call in trace.all_calls if call.method == "reuse_variables"]
 
 
 def _name_of(scope: Obj) -> Value | None:

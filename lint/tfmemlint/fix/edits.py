@@ -125,7 +125,7 @@ def insert_below(document: Document, line: int, block: str) -> Edit:
 
 
 def lines_of(site: Site) -> list[str] | None:
-    """Its statement and comments, without their indentation. None if a string spans lines, which moving would change."""
+    """Its statement and comments, unindented. None if a string spans lines, which moving would change."""
     first, last = line_range(site)
     lines = site.document.lines[first - 1 : last]
     if any("\n" in found[0] for found in PROSE.finditer("\n".join(lines))):
