@@ -71,6 +71,7 @@ COPY = (
     "in order to run _EagerConst: Dst tensor is not initialized.\n"
 )
 REFUSED = "failed to allocate {} ({} bytes) from device: CUDA_ERROR_OUT_OF_MEMORY: out of memory"
+FILLING = said("Filling up shuffle buffer (this may take a while): 40777 of 200000")
 INITIALISER = traceback(("/v/site-packages/keras/backend.py", "return tf.random.stateless_uniform("))
 
 CAUSES = {
@@ -137,6 +138,38 @@ CAUSES = {
     "constant": ("ValueError: Cannot create a tensor proto whose content is larger than 2GB.", "dataset-in-graph"),
     "growing graph": ("step 900\nValueError: GraphDef cannot be larger than 2GB.", "graph-grows-in-loop"),
     "many optimizers": ("step 310\n" + FULL + oom("512,512", "gradients_311/zeros"), "graph-grows-in-loop"),
+    "cudnn's reserve": (T4 + oom("1966080000", "CudnnRNN"), "batch-too-large"),
+    "logits of an odd length": (FULL + oom("51000,50257", "loss/SparseSoftmaxCrossEntropy"), "batch-too-large"),
+    "small test set": (
+        "step 900\n" + traceback(("a.py", "accuracy.eval({x: test_x})")) + oom("837,32,224,224"),
+        "whole-dataset-batch",
+    ),
+    "chosen test batch": (
+        "step 900\n" + traceback(("a.py", "accuracy.eval({x: test_x[:500]})")) + oom("500,32,224,224"),
+        "batch-too-large",
+    ),
+    "keras 2's initialiser": (
+        T4 + 'File "/site-packages/keras/backend.py", line 9, in random_uniform\n' + oom("802816,2048", "Op:Mul"),
+        "oversized-layer",
+    ),
+    "data set resized at once": (oom("50000,224,224,3", "Op:ResizeBilinear"), "dataset-in-graph"),
+    "assigned in each episode": ("Episode 413\n" + oom("3136,512", "Assign_4963"), "graph-grows-in-loop"),
+    "many functional models": (oom("16,256,56,56", "functional_37/conv2d_412/Conv2D"), "model-in-loop"),
+    "a third of the card": (
+        said("Found device 0 with properties: name: Tesla V100 computeCapability: 7.0 deviceMemorySize: 31.75GiB")
+        + created(10826, "Tesla V100")
+        + oom(CONV),
+        "memory-cap-too-low",
+    ),
+    "jax": (
+        T4 + "jaxlib.xla_extension.XlaRuntimeError: RESOURCE_EXHAUSTED: Out of memory allocating 411041792 bytes.",
+        "input-pipeline-claims-gpu",
+    ),
+    "killed under an IDE": (FILLING + "Process finished with exit code 137", "oversized-buffer"),
+    "host tensor while filling": (
+        FILLING + oom("512,512,3", "resize/Resize", device="CPU:0", pool="cpu"),
+        "oversized-buffer",
+    ),
     "many fits": (EPOCHS * 4 + FULL + oom("32,64,56,56"), "model-in-loop"),
     "numbered model": (FULL + oom("32,64,56,56", "sequential_23/conv2d_70/Relu"), "model-in-loop"),
     "retracing": (

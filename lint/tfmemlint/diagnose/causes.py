@@ -18,10 +18,13 @@ CAP = "memory-cap-too-low"
 
 _KNOWN_DATA_ROWS = {55_000, *(inputs.shape[0] for splits in DATASETS.values() for inputs, _ in splits)}
 _COPIES_OF_A_WEIGHT = 4  # itself, its gradient and two optimizer slots
+_USUAL_FRACTIONS = (*(twentieths / 20 for twentieths in range(21)), 0.33, 0.333, 0.66, 0.667)
 _CAP_IN_LOG = re.compile(r"memory_fraction[:=]0?\.\d|memory_limit=\d|(?:Virtual|Logical)DeviceConfiguration")
 _WORKERS = re.compile(r"horovod|mpirun|\[1,\d+\]<std", re.IGNORECASE)
 _EVALUATION = re.compile(r"test|val(?:id|_)|_val\b|eval|accuracy|predict", re.IGNORECASE)
-_NUMBERED_MODEL = re.compile(r"(?:^|/)(?:sequential|model|training)_(\d{1,6})/")
+_TOKEN_LOSS = re.compile(r"cross_?entropy|softmax|logits|sequence_loss", re.IGNORECASE)
+_SMALLEST_VOCABULARY = 5000
+_NUMBERED_MODEL = re.compile(r"(?:^|/)(?:sequential|model|training|functional(?=_\d\d))_(\d{1,6})/")
 _NUMBERED_OP = re.compile(r"^(gradients|Adam|GradientDescent|Momentum|RMSProp|save|init|\w{1,60}?)_(\d{2,9})(?:/|$)")
 
 
@@ -81,14 +84,14 @@ def _graph_limit(evidence: Evidence) -> Verdict | None:
 
 
 def _host(evidence: Evidence) -> Verdict | None:
-    if evidence.failure.stage != "process":
-        return None
-    if shuffle := evidence.run.shuffle:
+    if evidence.failure.memory == "host" and (shuffle := evidence.run.shuffle):
         return Verdict(
             "oversized-buffer",
             f"Host memory ran out while a shuffle buffer was filling, at {shuffle[0]:,} of {shuffle[1]:,} elements.",
             "shuffle file names before decoding them, or use a smaller buffer",
         )
+    if evidence.failure.stage != "process":
+        return None
     return _leak(evidence) or Verdict(
         None,
         "Host memory ran out, not the GPU's, and the log does not show what held it.",
@@ -116,8 +119,8 @@ def _short_of_the_card(evidence: Evidence) -> Verdict | None:
     mib, odd_bytes = divmod(limit, MIB)
     # People choose round limits, or give GiB where MiB are meant. What another process leaves is any number.
     chosen = not odd_bytes and (mib % 128 == 0 or mib % 100 == 0 or (mib <= 24 and not device.refused))
-    twentieths = 20 * limit / device.total if device.total else 0.5
-    if device.free or stated or chosen or (abs(twentieths - round(twentieths)) < 0.015 and not device.refused):
+    fraction = device.total and any(abs(limit / device.total - share) < 0.00075 for share in _USUAL_FRACTIONS)
+    if device.free or stated or chosen or (fraction and not device.refused):
         return Verdict(
             CAP,
             f"{had}, so it runs under a cap. Memory growth does not lift a cap.",
@@ -140,7 +143,7 @@ def _driver(evidence: Evidence) -> Verdict | None:
         claimed = device.limit is not None
         return Verdict(
             "input-pipeline-claims-gpu" if claimed else None,
-            "PyTorch ran out of GPU memory"
+            f"{failure.framework} ran out of GPU memory"
             + (" after TensorFlow claimed the GPU." if claimed else ", not TensorFlow."),
             'if TensorFlow only reads data, call `tf.config.set_visible_devices([], "GPU")` first',
             () if claimed else ("input-pipeline-claims-gpu",),
@@ -203,10 +206,10 @@ def _data(evidence: Evidence) -> Verdict | None:
 
 def _whole_data_set(evidence: Evidence) -> Verdict | None:
     shape, run = evidence.failure.shape, evidence.run
-    if evidence.role == "weight" or len(shape) < 2 or shape[0] < 1000:
+    if evidence.role == "weight" or len(shape) < 2:
         return None
     rows = shape[0]
-    if rows not in run.data_rows | _KNOWN_DATA_ROWS and _could_be_a_batch(evidence):
+    if (rows < 1000 or rows not in run.data_rows | _KNOWN_DATA_ROWS) and _could_be_a_batch(evidence):
         return None
     return Verdict(
         "whole-dataset-batch",
@@ -222,11 +225,15 @@ def _could_be_a_batch(evidence: Evidence) -> bool:
     evaluating = _EVALUATION.search(run.stack) and not training
     if rows in run.batches or (rows < 2000 and not evaluating):
         return True
+    if rows < 1000:  # a small test set, if training has worked and nobody would choose the number
+        return rows < 200 or len(sample) < 3 or rows % 8 == 0 or rows % 50 == 0 or not run.was_under_way
     if rows % 1000 == 0 and evaluating:
         return False
     if len(sample) > 2:
         return rows % 256 == 0 and rows <= 8192
     # Sequence models fold time or heads into the first side, which is then a multiple of the batch.
+    if _TOKEN_LOSS.search(evidence.failure.op.name) and sample[-1] >= _SMALLEST_VOCABULARY and not evaluating:
+        return True
     return any(batch > 1 and rows % batch == 0 for batch in (64, *run.batches))
 
 

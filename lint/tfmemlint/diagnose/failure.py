@@ -60,11 +60,15 @@ DRIVER_REFUSAL = pattern(rf"ailed to allocate {SIZE} \(({COUNT}) bytes\) from de
 _DRIVER_ERROR = pattern(r"CUDA_ERROR_OUT_OF_MEMORY|hipErrorOutOfMemory")
 _PINNED = pattern(rf"(?:failed to alloc|could not allocate pinned host memory of size:) ({COUNT})(?: bytes on host)?")
 _TORCH = pattern(rf"CUDA out of memory\. Tried to allocate ({SIZE})")
+_JAX = pattern(r"(?:jaxlib|jax\.errors)\.[\w.]{1,60}Error: RESOURCE_EXHAUSTED")
 _NUMPY = pattern(
     rf"Unable to allocate (?:[\d.]{{1,9}}\w{{1,5}} for an)? array with shape \((?P<shape>{_SHAPE})\)"
     rf"and data type (?P<dtype>{_DTYPE})"
 )
-_HOST = pattern(r"(?<!OutOf)MemoryError|std::bad_alloc|oom[-_]kill|OOMKilled|Out of memory: Kill|Exceeded job memory")
+_HOST = pattern(
+    r"(?<!OutOf)MemoryError|std::bad_alloc|oom[-_]kill|OOMKilled|Out of memory: Kill|Exceeded job memory"
+    r"|exit(?:ed with)? code:? 137"
+)
 _KILLED = re.compile(r"^(?:.{0,200}line \d+: +\d+)?[ \t]{0,9}Killed(?:$|  )", re.MULTILINE)
 
 _RAISED = pattern(r"ResourceExhaustedError.{0,300}$")
@@ -109,6 +113,7 @@ class Failure:
     clue: Tensor | None = None
     op: Op = Op()
     gpu: int | None = None
+    framework: str = "TensorFlow"
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -154,6 +159,8 @@ def _xla(text: Text) -> Failure | None:
     if not match:
         return None
     size = size_bytes(match[2]) if match[2] else int(match[1] or match[3])
+    if text.first(_JAX):
+        return Failure("other-framework", match.end(), size=size, framework="JAX")
     failure = Failure("xla", match.end(), size=size)
     buffer = text.first(_XLA_BUFFER, match.end()) or text.last(_XLA_CONVOLUTION, match.start())
     if not buffer:
@@ -198,7 +205,7 @@ def _host(text: Text) -> Failure | None:
 def _start_up(text: Text) -> Failure | None:
     """Memory that was asked of the driver, and not of TensorFlow's pool."""
     if match := text.first(_TORCH):
-        return Failure("other-framework", match.end(), size=size_bytes(match[1]))
+        return Failure("other-framework", match.end(), size=size_bytes(match[1]), framework="PyTorch")
     if match := text.first(_CONTEXT):
         return Failure("context", match.end())
     if match := text.first(_LIBRARY):

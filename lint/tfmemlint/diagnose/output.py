@@ -20,7 +20,7 @@ _STAGES: dict[Stage, str] = {
     "context": "the CUDA context",
     "library": "the working memory of a CUDA library",
     "driver": "a request to the driver",
-    "other-framework": "a PyTorch tensor",
+    "other-framework": "another framework's tensor",
     "process": "memory for the process",
 }
 _SUSPECTS_SHOWN = 4

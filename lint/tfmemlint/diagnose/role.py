@@ -12,6 +12,7 @@ _DATA_OP = re.compile(
     r"(?:^|[ /])_?(?:EagerConst|Const|IteratorGetNext|TensorSliceDataset|arg_|recv_)|normalize_element"
 )
 _DATA_CALL = re.compile(r"from_tensor_slices|from_tensors|convert_to_eager_tensor|data_adapter")
+_PREPARES = re.compile(r"Resize|OneHot|Cast")  # of a whole array, where no layer calls them
 # Weights, their gradients and the optimizer's slots all have the weight's shape.
 _WEIGHT_OP = re.compile(
     r"Initializer|Assign|Apply[A-Z]|BackpropFilter|Restore"
@@ -22,6 +23,7 @@ _DENSE_GRADIENT = re.compile(r"(?:MatMul_grad|gradient_tape/\S{0,400})/MatMul_1\
 _FILLING_OP = re.compile(r"[Rr]andom_?(?:[Uu]niform|[Nn]ormal|Standard)|[Tt]runcated_?[Nn]ormal|Fill|[Zz]eros")
 _WEIGHT_CALL = re.compile(
     r"add_weight|add_variable|add_slot|_create_slots|initializers|init_ops|stateless_uniform|stateless_truncated"
+    r'|backend\.py",line\d{1,6},in(?:random_|truncated_)'
 )
 _NOISE_LAYER = re.compile(r"dropout|noise|gradient", re.IGNORECASE)
 _LAYER_CALL = re.compile(r"calling(?:layer|\w{1,60}\.call)")
@@ -49,11 +51,13 @@ def role_of(failure: Failure, run: Run) -> Role | None:
     eager = "/" not in failure.op.name and not failure.op.inputs
     if eager and _WEIGHT_CALL.search(run.stack) and not _LAYER_CALL.search(run.stack):
         return "weight"
+    if eager and _PREPARES.match(op) and shape and shape[0] >= 1000 and not _LAYER_CALL.search(run.stack):
+        return "data"
     if not op and _DATA_CALL.search(run.stack):
         return "data"
     if (failure.op.name and "/" in failure.op.name) or len(shape) > 2:
         return "activation"
-    return "activation" if re.search("Conv|MatMul|Relu|Softmax|BiasAdd|Pool|Norm|Gather", op) else None
+    return "activation" if re.search("Conv|MatMul|Relu|Softmax|BiasAdd|Pool|Norm|Gather|RNN", op) else None
 
 
 def _is_kernel(shape: tuple[int, ...]) -> bool:

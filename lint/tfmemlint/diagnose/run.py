@@ -19,7 +19,7 @@ _TRACEBACK = pattern(r"Traceback \(most recent")
 _BATCH = re.compile(r"batch[ _-]?(?:size|of)['\"]? ?[=: ] ?(\d{1,7})\b", re.IGNORECASE)
 _ROWS = re.compile(r"\b(\d{3,9}) (?:\w{1,12} )?(?:samples|images|examples|files|rows)\b")
 _EPOCH = re.compile(r"\bepoch:? ?(\d{1,6})\b", re.IGNORECASE)
-_STEP = re.compile(r"\b(?:step|iter|iteration)[ :=]{1,3}(\d{1,9})\b", re.IGNORECASE)
+_STEP = re.compile(r"\b(?:step|iter|iteration|episode)[ :=]{1,3}(\d{1,9})\b", re.IGNORECASE)
 _TRIAL = re.compile(r"\b(?:trial|fold)[ :#]{1,3}(\d{1,5})\b", re.IGNORECASE)
 _SHUFFLE = pattern(r"Filling up shuffle buffer \(this may take a while\): (\d{1,12}) of (\d{1,12})|buffer filled")
 
