@@ -1,5 +1,6 @@
 """Carries out one job. This is the first module on a check's path that needs libcst."""
 
+import gc
 import sys
 import traceback
 from collections.abc import Iterator
@@ -10,6 +11,7 @@ from tfmemlint.analysis.roots import trace_script, trace_unreached
 from tfmemlint.analysis.trace import Trace
 from tfmemlint.errors import SourceError
 from tfmemlint.findings import Label
+from tfmemlint.frameworks.handlers import load_handlers
 from tfmemlint.paths import shown
 from tfmemlint.rulebook import load_rules
 from tfmemlint.runner.jobs import Job, Program, Reach, Result, error_span, syntax_error
@@ -25,6 +27,8 @@ def prepare(index: Index, settings: Settings) -> None:
     """Does once what every worker would otherwise do for itself."""
     Project(index, settings, Files())
     load_rules(settings)
+    load_handlers()
+    gc.freeze()  # so that no collection walks the imported modules
 
 
 def perform(job: Job, index: Index, settings: Settings, files: Files) -> Result:

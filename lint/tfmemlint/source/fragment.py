@@ -1,8 +1,8 @@
 """Whole lines of a document, which libcst parses on first use, and places within them."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
-from functools import cached_property
+from dataclasses import fields, replace
+from functools import cache, cached_property
 from typing import NamedTuple, TypeVar
 from weakref import WeakValueDictionary
 
@@ -31,7 +31,7 @@ class _Tree:
 
     @cached_property
     def parents(self) -> dict[cst.CSTNode, cst.CSTNode]:
-        return {child: node for node in descendants(self.module) for child in node.children}
+        return {child: node for node in descendants(self.module) for child in _children(node)}
 
 
 # After an edit, the new outline takes over the trees of the pieces that stayed the same.
@@ -166,8 +166,26 @@ class Site(NamedTuple):
 
 
 def descendants(node: cst.CSTNode) -> Iterator[cst.CSTNode]:
-    """The node and all below it, in the order of the text."""
+    """The node and all below it, without whitespace and comments. Statements and arguments come in their order."""
     pending = [node]
     while pending:
         yield (current := pending.pop())
-        pending += reversed(current.children)
+        pending += reversed(_children(current))
+
+
+def _children(node: cst.CSTNode) -> list[cst.CSTNode]:
+    """Reads the fields directly: libcst's own `children` copies each node."""
+    found: list[cst.CSTNode] = []
+    for name in _fields(type(node)):
+        value = getattr(node, name)
+        if type(value) in (tuple, list):
+            found += value
+        elif cst.CSTNode in type(value).__mro__:
+            found.append(value)
+    return found
+
+
+@cache
+def _fields(kind: type) -> tuple[str, ...]:
+    layout = ("whitespace", "lines", "header", "footer")
+    return tuple(field.name for field in fields(kind) if not any(word in field.name for word in layout))
