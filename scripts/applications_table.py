@@ -28,6 +28,7 @@ MODELS = [
 ODD_SIDE = 257
 UNPADDED_STEMS = ("NASNetMobile", "NASNetLarge")  # they need two pixels more to stay odd
 CHECKED_SIZE = (107, 186)
+STRETCHES = 20
 GRADIENT_FROM_OUTPUT = {"relu", "relu6", "softmax", "sigmoid", "tanh"}
 VIEWS = {"Reshape", "Flatten", "Dropout", "Identity"}
 
@@ -40,35 +41,42 @@ class Map(NamedTuple):
     stride: int
     offset: int
     padding: int = 0  # not counted, since it varies with parity
+    learns: bool = False  # a gradient flows back through it
 
 
 class Walk:
     """The outputs of a model's layers, and those tensors that the backward pass needs."""
 
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: Any, frozen: int = 0) -> None:
+        """`model.layers[:frozen]` are not trained."""
         self.kept: dict[object, Map] = {}
         self.outputs: list[Map] = []
         maps = {id(model.inputs[0]): Map("input", tuple(model.inputs[0].shape[1:]), 1, 0)}
+        fixed = {layer.name for layer in model.layers[:frozen]}
         for layer in getattr(model, "operations", model.layers)[1:]:
             node = layer._inbound_nodes[-1]
             tensors = [node.call_args, node.call_kwargs] if hasattr(node, "call_args") else node.input_tensors
             inputs = [maps[id(tensor)] for tensor in keras.tree.flatten(tensors) if id(tensor) in maps]
             output = keras.tree.flatten(node.output_tensors)[0]
-            maps[id(output)] = self._apply(layer, inputs, tuple(output.shape[1:]))
+            maps[id(output)] = self._apply(layer, inputs, tuple(output.shape[1:]), layer.name not in fixed)
 
-    def _apply(self, layer: Any, inputs: list[Map], shape: tuple[int, ...]) -> Map:
+    def _apply(self, layer: Any, inputs: list[Map], shape: tuple[int, ...], trained: bool) -> Map:
         kind = type(layer).__name__
         if kind == "Sequential":
             for inner in layer.layers:
-                inputs = [self._apply(inner, inputs, tuple(inner.compute_output_shape((1, *inputs[0].shape))[1:]))]
+                shape = tuple(inner.compute_output_shape((1, *inputs[0].shape))[1:])
+                inputs = [self._apply(inner, inputs, shape, trained)]
             return inputs[0]
         source = max(inputs, key=lambda item: math.prod(item.shape))
         if kind in VIEWS:
             return source._replace(shape=shape) if not source.stride else source
         activation = "relu" if kind == "ReLU" else getattr(getattr(layer, "activation", None), "__name__", "linear")
         key = (activation, source.key) if kind == "Activation" else layer.name
-        output = Map(key, shape, *_geometry(layer, source, shape))
+        learns = any(item.learns for item in inputs) or (trained and bool(getattr(layer, "trainable_weights", None)))
+        output = Map(key, shape, *_geometry(layer, source, shape), learns)
         self.outputs.append(output)
+        if not learns:
+            return output
 
         kept = []
         if getattr(layer, "trainable_weights", None) or kind in ("Multiply", "MaxPooling2D"):
@@ -146,13 +154,26 @@ def describe(name: str) -> dict[str, Any]:
         - (classifier[-2] + 1) * classifier[-1],
     }
     side = row["side"]
-    _check(name, row, body)
-    _check(name, row, _build(name, include_top=False, input_shape=(*CHECKED_SIZE, 3)))
-    _check(
-        name, row, getattr(tf_keras.applications, name)(weights=None, include_top=False, input_shape=(side, side, 3))
-    )
+    builds = [
+        body,
+        _build(name, include_top=False, input_shape=(*CHECKED_SIZE, 3)),
+        getattr(tf_keras.applications, name)(weights=None, include_top=False, input_shape=(side, side, 3)),
+    ]
+    for model in builds:
+        _check(name, row, model)
+    counts = [len(model.layers) for model in builds]
+    row["layers"] = [min(counts), max(counts)]
+    normalized = (layer.input for layer in body.layers if type(layer).__name__ == "BatchNormalization")
+    row["normalized"] = 100 * sum(math.prod(tensor.shape[1:]) for tensor in normalized) // walk.kept_values()
+    row["kept_after"] = [min(shares) for shares in zip(*map(_kept_after, builds), strict=True)]
     tf_keras.backend.clear_session()
     return row
+
+
+def _kept_after(model: Any) -> list[int]:
+    """The percentage of the activations that is still kept, with each further stretch of the layers frozen."""
+    kept = [Walk(model, math.ceil(at * len(model.layers) / STRETCHES)).kept_values() for at in range(STRETCHES)]
+    return [100 * values // kept[0] for values in kept]
 
 
 def _check(name: str, row: dict[str, Any], model: Any) -> None:

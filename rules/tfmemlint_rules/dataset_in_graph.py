@@ -2,9 +2,9 @@
 
 ## What it finds
 
-NumPy arrays of known size that go to `tf.constant`, `convert_to_tensor`, `from_tensor_slices`, `from_tensors`, or
-Keras's `fit`, `evaluate` or `predict`. In graph mode they are reported above 2 GiB, and in eager mode above the GPU's
-size, unless the call is placed on the CPU.
+NumPy arrays of known size that go to `tf.constant`, `convert_to_tensor`, `cast`, `image.resize`, `from_tensor_slices`,
+`from_tensors`, a variable's initial value, or Keras's `fit`, `evaluate` or `predict`. In graph mode they are reported
+above 2 GiB, and in eager mode above the GPU's size, unless the call is placed on the CPU.
 
 ## What happens to memory
 
@@ -39,9 +39,11 @@ with tf.device("/cpu:0"):
 ## Fix safety
 
 In eager mode the fix puts the statement under `tf.device("/cpu:0")`. That is safe for a dataset, which runs on the host
-anyway. It is unsafe for a tensor, which is then copied to the GPU at each use. Graph mode and Keras's calls get no fix.
+anyway. It is unsafe for a tensor, which is then copied to the GPU at each use. Graph mode, `resize` and Keras's calls
+get no fix.
 """
 
+from collections import Counter
 from collections.abc import Iterator
 
 import libcst as cst
@@ -51,14 +53,15 @@ from tfmemlint.analysis.events import Call
 from tfmemlint.analysis.gpus import environment_stores
 from tfmemlint.analysis.modes import is_eager, release
 from tfmemlint.analysis.naming import tensorflow_alias
-from tfmemlint.analysis.problem import Problem
+from tfmemlint.analysis.problem import Place, Problem
 from tfmemlint.analysis.symbols import assumed
 from tfmemlint.analysis.trace import Trace
+from tfmemlint.analysis.values import Value
 from tfmemlint.findings import Fix, Severity
 from tfmemlint.fix import edits
-from tfmemlint.memory.budget import ask_for_card, budget_at
+from tfmemlint.memory.budget import WRONG_UNIT_BELOW, ask_for_card, budget_at
 from tfmemlint.memory.hardware import GIB, format_size
-from tfmemlint.memory.static.arrays import arrays_in
+from tfmemlint.memory.static.arrays import RESIZE, arrays_in, origin_of
 from tfmemlint.memory.static.steps import CUT_INTO_BATCHES
 
 SEVERITY: Severity = "error"
@@ -66,39 +69,50 @@ LARGEST_GRAPH = 2 * GIB
 COPIES_FROM = (2, 6)
 
 _DATASETS = ("tf.data.Dataset.from_tensor_slices", "tf.data.Dataset.from_tensors")
-_TENSORS = ("tf.constant", "tf.convert_to_tensor")
-_WEIGHTS = ("tf.Variable", "tf.constant_initializer")
+_TENSORS = ("tf.constant", "tf.convert_to_tensor", "tf.cast", RESIZE)
+_WEIGHTS = ("tf.Variable", "tf.get_variable", "tf.constant_initializer")
 
 
 def check(trace: Trace) -> Iterator[Problem]:
     for call in trace.calls(*_DATASETS, *_TENSORS, *_WEIGHTS, *CUT_INTO_BATCHES):
-        arrays = arrays_in(trace, call) if call.by_default else {}
-        size = sum(arrays.values())
-        if not size:
+        arrays = arrays_in(trace, call)
+        if (size := sum(arrays.values())) < WRONG_UNIT_BELOW or not call.by_default:  # no budget is smaller
             continue
-        related = [(array.site, f"{format_size(part)} of data") for array, part in arrays.items()]
         if not is_eager(trace, call):
-            if size > LARGEST_GRAPH and call.name not in CUT_INTO_BATCHES:
+            if size > LARGEST_GRAPH and call.name not in (*CUT_INTO_BATCHES, RESIZE):
                 yield Problem(
                     f"{format_size(size)} of host memory is copied into the graph, which can't hold more than 2 GiB",
                     "make it a `tf.placeholder` and feed the array, or read the data with `Dataset.from_generator`",
                     call.site,
                     "this becomes a constant",
-                    related,
+                    _origins(arrays),
                 )
         elif _goes_to_gpu(trace, call) and (budget := budget_at(trace, call)):
             if size <= budget.size:
                 ask_for_card(trace, budget, size)
                 continue
-            what = "a `tf.data.Dataset` from it" if call.name in CUT_INTO_BATCHES else "it"
             yield Problem(
                 f"all {format_size(size)} of this data is copied into GPU memory at once, {budget.phrase(size)}",
-                f'make {what} under `with tf.device("/cpu:0"):`, or read the data with `Dataset.from_generator`',
+                _advice(call),
                 call.site,
                 "copied whole, whatever the batch size",
-                related,
-                _keep_on_host(trace, call),
+                _origins(arrays) if call.name != RESIZE else [],
+                _keep_on_host(trace, call) if call.name != RESIZE else None,
             )
+
+
+def _origins(arrays: dict[Value, int]) -> list[tuple[Place, str]]:
+    sizes: Counter[Call | None] = Counter()
+    for array, size in arrays.items():
+        sizes[origin_of(array)] += size
+    return [(origin.site, f"{format_size(size)} of data") for origin, size in sizes.items() if origin]
+
+
+def _advice(call: Call) -> str:
+    if call.name == RESIZE:
+        return "resize one batch at a time, in `Dataset.map` or with a `Resizing` layer"
+    what = "a `tf.data.Dataset` from it" if call.name in CUT_INTO_BATCHES else "it"
+    return f'make {what} under `with tf.device("/cpu:0"):`, or read the data with `Dataset.from_generator`'
 
 
 def _goes_to_gpu(trace: Trace, call: Call) -> bool:

@@ -50,6 +50,7 @@ from tfmemlint.findings import Severity
 from tfmemlint.memory.budget import Budget, ask_for_card, budget_at
 from tfmemlint.memory.hardware import format_size
 from tfmemlint.memory.overruns import layer_need, overruns
+from tfmemlint.memory.static.scale import is_worth_counting
 from tfmemlint.memory.static.steps import built_weights
 from tfmemlint.memory.static.tally import title_of
 
@@ -64,7 +65,7 @@ def check(trace: Trace) -> Iterator[Problem]:
                 what = "its output for one sample" if 2 * part.output > need else "its weights"
                 slots = " and their optimizer slots" * (need > part.layer.weights + part.output > 2 * part.output)
                 yield _problem(part.call, need, what + slots, overrun.budget, overrun.step.call)
-    for weights in built_weights(trace):
+    for weights in built_weights(trace) if is_worth_counting(trace) else ():
         if budget := budget_at(trace, weights.made):
             if weights.size > budget.card:
                 yield _problem(weights.made, weights.size, "its weights", budget)

@@ -165,3 +165,29 @@ def test_wrong_usage(estimate, target, arguments, message):
     result = estimate("", "no-such-python", *arguments, target=target)
     assert result.returncode == 2
     assert message in result.stderr
+
+
+LOOPS = {
+    "tf1_python": """
+import tensorflow as tf
+
+def build():
+    frames = tf.placeholder(tf.float32, [None, 50, 8])
+    return tf.reduce_mean(tf.nn.dynamic_rnn(tf.nn.rnn_cell.LSTMCell(32), frames, dtype=tf.float32)[0])
+""",
+    "tf2_python": """
+import tf_keras as keras
+
+def build():
+    return keras.Sequential([keras.Input((50, 8)), keras.layers.LSTM(32)])
+""",
+}
+
+
+@pytest.mark.tensorflow
+@pytest.mark.parametrize("python", LOOPS)
+def test_a_recurrent_layer_keeps_its_gates_for_every_time_step(estimate, request, python):
+    options = "--batch-size", "1000", "--output-format", "json"
+    result = parsed(estimate(LOOPS[python], request.getfixturevalue(python), *options))
+    history = 1000 * 50 * 32 * 4
+    assert 4 * history < result["total_bytes"] < 12 * history

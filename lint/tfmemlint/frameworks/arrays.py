@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 
 from tfmemlint.analysis.events import Call
-from tfmemlint.analysis.symbols import add, assumed, compute, literal, range_length, slice_length
+from tfmemlint.analysis.symbols import add, assumed, compute, literal, multiply, range_length, slice_length
 from tfmemlint.analysis.values import (
     ONE,
     ZERO,
@@ -29,7 +29,7 @@ _SAME_SHAPE = {"array", "asarray", "zeros_like", "ones_like", "empty_like", "ast
 _SAME_SHAPE |= {"sin", "cos", "abs", "exp", "tanh", "clip"}
 _METHODS = ("astype", "reshape", "copy")  # also of a slice of an array, which has no kind
 _MASKS = (operator.eq, operator.lt, operator.le, operator.not_, operator.and_, operator.or_)
-_TYPE_POSITIONS = {"zeros": 1, "ones": 1, "empty": 1, "ndarray": 1, "full": 2, "array": 1, "asarray": 1}
+_TYPE_POSITIONS = {"zeros": 1, "ones": 1, "empty": 1, "ndarray": 1, "full": 2, "array": 1, "asarray": 1, "memmap": 1}
 _EIGHT_BYTES = {"zeros", "ones", "empty", "ndarray", "eye", "identity", "arange", "linspace"}
 _TYPE_WIDTHS = {"bool": 1, "bool_": 1, "half": 2, "single": 4, "double": 8, "float": 8, "int": 8}
 
@@ -172,6 +172,8 @@ def _of_call(call: Call) -> Shape | None:
         return None
     if name in ("zeros", "ones", "empty", "full", "ndarray"):
         return _dimensions(call.argument("shape", 0))
+    if name == "memmap":
+        return _dimensions(call.argument("shape", 4))
     if name in ("rand", "randn"):
         return args
     if call.name.startswith("np.random.") and name != "permutation":
@@ -201,6 +203,10 @@ def _of_call(call: Call) -> Shape | None:
     if name == "expand_dims" and isinstance(axis := literal(call.argument("axis", 1)), int):
         axis %= len(shape) + 1
         return (*shape[:axis], ONE, *shape[axis:])
+    if name == "repeat" and isinstance(axis := literal(call.argument("axis", 2)), int) and shape:
+        axis, times = axis % len(shape), call.argument("repeats", 1)
+        grown = compute(multiply, shape[axis], times) if isinstance(times, Const | Expr) else Unknown()
+        return (*shape[:axis], grown, *shape[axis + 1 :])
     same = name in _SAME_SHAPE or name == "permutation" or (name == "stack" and not literal(call.argument("axis", 1)))
     return shape if same else None
 

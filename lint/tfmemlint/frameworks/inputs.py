@@ -1,13 +1,14 @@
 """Data whose shapes are known beforehand, and the elements that a dataset hands to its `map`."""
 
+import math
 from typing import TYPE_CHECKING
 
 from tfmemlint.analysis.definitions import Bound, Function
 from tfmemlint.analysis.events import Call
 from tfmemlint.analysis.functions import is_code
-from tfmemlint.analysis.symbols import assumed
-from tfmemlint.analysis.values import ZERO, Const, Obj, Seq, Unknown, Value, is_none
-from tfmemlint.frameworks.arrays import known_array, shape_of
+from tfmemlint.analysis.symbols import assumed, assumed_int
+from tfmemlint.analysis.values import ZERO, Const, Obj, Opaque, Seq, Unknown, Value, is_none
+from tfmemlint.frameworks.arrays import known_array, shape_of, width_of
 from tfmemlint.frameworks.handlers import handles
 from tfmemlint.memory.datasets import ARGUMENTS_THAT_CHANGE_ROWS, DATASETS
 
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from tfmemlint.analysis.interpreter import Interpreter
 
 FIRST_BATCH = "*batch"  # among the keywords of a call of `fit`
+_TEST_SHARE = 0.25  # of `train_test_split`
 _MNIST_READERS = (
     "tf.examples.tutorials.mnist.input_data",
     "tf.contrib.learn.datasets.mnist",
@@ -58,6 +60,21 @@ def _next_batch(machine: "Interpreter", call: Call) -> Value | None:
         return None
     images, labels = ((shape_of(call.receiver.attrs[name]) or ())[1:] for name in ("images", "labels"))
     return Seq((known_array(call, (rows, *images), "float32"), known_array(call, (rows, *labels), "uint8")), tuple)
+
+
+@handles("sklearn.model_selection.train_test_split")
+def _split(machine: "Interpreter", call: Call) -> Value | None:
+    test = assumed(call.keywords.get("test_size", Const(_TEST_SHARE)))
+    shapes = [shape_of(array) if isinstance(array, Opaque) else None for array in call.args]
+    rows = next((assumed_int(shape[0]) for shape in shapes if shape), None)
+    if call.spread or "train_size" in call.keywords or not rows or not isinstance(test, int | float):
+        return None
+    held_out = math.ceil(test * rows) if isinstance(test, float) else test
+    return Seq(
+        known_array(call, (Const(count), *shape[1:]), f"uint{8 * width_of(array)}") if shape else Unknown(event=call)
+        for array, shape in zip(call.args, shapes, strict=True)
+        for count in (rows - held_out, held_out)
+    )
 
 
 @handles("tensorflow_datasets.load")

@@ -1,4 +1,4 @@
-"""Walks the program's own layers where Keras is what calls them: in a Sequential model, or as a `Lambda`."""
+"""Walks the program's own code that Keras calls: layers of a Sequential model, a `Lambda` or a `train_step`."""
 
 from typing import TYPE_CHECKING
 
@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from tfmemlint.analysis.interpreter import Interpreter
 
 FORWARD = "forward pass"  # among a layer's parts: the tensor that it was given, and its result
+STEP_DATA = "*data"  # among the keywords of a call of `fit`: what its `train_step` is given
 
 
 @handles("keras.Sequential", "model.add")
@@ -22,6 +23,13 @@ def _stack(machine: "Interpreter", call: Call) -> Value | None:
             source = Obj("tensor", call)
             layer.parts[FORWARD] = Seq((source, machine.call_back(layer, call, source)), tuple)
     return None
+
+
+def own_step(machine: "Interpreter", call: Call) -> None:
+    """Walks the `train_step` that a model's class has of its own."""
+    if call.method == "fit" and call.receiver and (method := machine.own_method(call.receiver, "train_step")):
+        call.keywords[STEP_DATA] = data = Obj("tensors", call)
+        machine.call_back(method, call, data)
 
 
 @handles("keras.layers.Lambda")

@@ -16,6 +16,9 @@ class _Row(TypedDict):
     trainable: int
     weights_per_channel: int
     kept: list[list[int]]
+    layers: list[int]  # the fewest and the most, by release
+    kept_after: list[int]  # percent of `kept`, with each further equal stretch of the layers frozen
+    normalized: int  # percent of `kept` that goes into batch normalization
     largest: list[int]
     output: list[int]
     flatten_units: int  # of the Dense layer after Flatten, where the top has one
@@ -40,6 +43,7 @@ class Application:
     weights: int
     trainable_weights: int
     activations: int  # a lower bound on what the backward pass keeps, if every layer is trained
+    normalized: int  # those of them that go into batch normalization
     largest_output: int
     output_shape: tuple[int | None, ...]
 
@@ -60,6 +64,14 @@ def default_input_shape(name: str) -> tuple[int, int, int]:
     return side, side, 3
 
 
+def share_kept(name: str, frozen: int) -> float:
+    """Of the activations, at least, where `layers[:frozen]` are not trained."""
+    row = _table()[name]
+    (fewest, most), shares = row["layers"], row["kept_after"]
+    stretch = math.ceil(len(shares) * (frozen / fewest if frozen >= 0 else max(1 + frozen / most, 0)))
+    return shares[stretch] / 100 if stretch < len(shares) else 0
+
+
 def application(
     name: str,
     input_shape: tuple[int | None, int | None, int | None],
@@ -78,6 +90,7 @@ def application(
 
     added = ((channels or 1) - 3) * row["weights_per_channel"]
     activations = sum(map(values, row["kept"]))
+    normalized = activations * row["normalized"] // 100
     largest = values(row["largest"])
     features = row["output"][2]
     shape: tuple[int | None, ...]
@@ -90,4 +103,4 @@ def application(
         shape = (features,)
     else:
         shape = size.shape_of(row["output"]) if size else (None, None, features)
-    return Application(row["weights"] + added, row["trainable"] + added, activations, largest, shape)
+    return Application(row["weights"] + added, row["trainable"] + added, activations, normalized, largest, shape)

@@ -7,6 +7,7 @@ from tfmemlint.analysis.problem import Place
 from tfmemlint.analysis.trace import Trace, per_trace
 from tfmemlint.memory.budget import Budget, ask_for_card, budget_at
 from tfmemlint.memory.hardware import GIB, format_size
+from tfmemlint.memory.static.scale import is_worth_counting
 from tfmemlint.memory.static.steps import steps
 from tfmemlint.memory.static.tally import Part, Step
 
@@ -72,7 +73,7 @@ def layer_need(step: Step, part: Part) -> int:
 @per_trace
 def overruns(trace: Trace) -> list[Overrun]:
     found = []
-    for step in steps(trace):
+    for step in steps(trace) if is_worth_counting(trace) else ():
         if not (budget := budget_at(trace, step.call)):
             continue
         if step.need > budget.size:

@@ -1,13 +1,15 @@
 """The buffers of a program's input pipelines, in host memory."""
 
 from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
 from typing import NamedTuple
 
 from tfmemlint.analysis.events import Call
 from tfmemlint.analysis.flow import made_by
 from tfmemlint.analysis.trace import Trace
 from tfmemlint.memory.static.graph import Graph, Setting
-from tfmemlint.memory.static.pipelines import QUEUES, Pipeline, pipeline, sliced
+from tfmemlint.memory.static.pipelines import FUSED_SHUFFLE, QUEUES, Pipeline, pipeline, sliced
 
 _CAPACITY = {"tf.train.batch": 3, "tf.train.shuffle_batch": 2}
 
@@ -25,28 +27,37 @@ class Buffer(NamedTuple):
 
 
 def buffers(trace: Trace) -> Iterator[Buffer]:
-    calls = [
-        call for call in trace.calls("dataset.shuffle", "dataset.prefetch", "dataset.cache", *QUEUES) if call.by_default
-    ]
-    for call in calls:
-        graph = Graph(trace, Setting(call))
-        try:
-            yield from filter(None, [_queue(graph, call) if call.name in QUEUES else _stage(graph, call)])
-        except RecursionError:
-            continue
+    finders = {
+        "dataset.shuffle": _stage,
+        "dataset.prefetch": _stage,
+        "dataset.cache": _cache,
+        "dataset.apply": _applied,
+    }
+    for call in trace.calls(*finders, *QUEUES):
+        with suppress(RecursionError):
+            if call.by_default and (buffer := finders.get(call.name, _queue)(Graph(trace, Setting(call)), call)):
+                yield buffer
+
+
+def _cache(graph: Graph, call: Call) -> Buffer | None:
+    in_a_file = call.spread or ((name := call.argument("filename", 0)) and graph.constant(name) != "")
+    source = pipeline(graph, call.receiver)
+    if in_a_file or not source.exact or not source.length:
+        return None
+    return Buffer(call, "", source.length, source.element_bytes)
+
+
+def _applied(graph: Graph, call: Call) -> Buffer | None:
+    shuffle = made_by(call.argument("transformation_func", 0))
+    if not shuffle or not shuffle.name.endswith(FUSED_SHUFFLE):
+        return None
+    buffer = _stage(graph, replace(shuffle, receiver=call.receiver))
+    return buffer and buffer._replace(call=shuffle)
 
 
 def _stage(graph: Graph, call: Call) -> Buffer | None:
-    if call.method == "cache":
-        named = call.spread or ((name := call.argument("filename", 0)) and graph.constant(name) != "")
-        source = pipeline(graph, call.receiver)
-        return (
-            Buffer(call, "", source.length, source.element_bytes)
-            if source.exact and source.length and not named
-            else None
-        )
-    count = graph.size(call.argument("buffer_size"))
-    asked = made_by(call.argument("buffer_size"))
+    count = graph.size(call.argument("buffer_size", 0))
+    asked = made_by(call.argument("buffer_size", 0))
     source = pipeline(graph, call.receiver)
     if count is None and asked and asked.method == "cardinality" and source.exact:
         count = source.length

@@ -14,7 +14,8 @@ from tfmemlint.analysis.symbols import UndecidedError, assumed
 from tfmemlint.analysis.trace import Trace, per_trace
 from tfmemlint.analysis.values import Choice, Const, Dict, Expr, Flag, Opaque, Seq, Value, is_none
 from tfmemlint.frameworks.arrays import type_width
-from tfmemlint.memory.static import feeds, layers, models, ops, pipelines  # noqa: F401 (`layers` registers rules)
+from tfmemlint.memory.static import feeds, layers, models, ops, pipelines, recurrent  # noqa: F401 (they register rules)
+from tfmemlint.memory.static.freezing import Frozen
 from tfmemlint.memory.static.mode import Mode, mode_of
 from tfmemlint.memory.static.numbers import evaluated
 from tfmemlint.memory.static.operation import RULES, Operation, UnknownError, row_for
@@ -44,7 +45,7 @@ class Setting:
 
     call: Call | None = None
     trained: set[Value] | None = field(default_factory=set)  # the models, layers and variables; None for all
-    frozen: set[Value] = field(default_factory=set)
+    frozen: Frozen = field(default_factory=Frozen)
     replicas: int | None = 1
     first_passes: dict[Hashable, Shape | None] = field(default_factory=dict)
     all_weights: list[Weights] = field(default_factory=list)
@@ -245,7 +246,7 @@ class Graph:
         callers = (call.receiver for call in (*op.call.context.stack, *op.made.context.stack))
         owners = {op.made.result, op.made.receiver, *self.owners, *callers}
         switches = [op.value("trainable"), *(made.keywords.get("trainable") for made in map(made_by, owners) if made)]
-        if owners & self.step.frozen or not all(is_none(each) or self.constant(each) for each in switches):
+        if owners & self.step.frozen.whole or not all(is_none(each) or self.constant(each) for each in switches):
             return False
         return self.step.trained is None or bool(owners & self.step.trained)
 

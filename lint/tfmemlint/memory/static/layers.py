@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from tfmemlint.analysis.flow import made_by
-from tfmemlint.analysis.values import External, Seq, Value, is_none
+from tfmemlint.analysis.modes import release
+from tfmemlint.analysis.values import External, Value, is_none
 from tfmemlint.frameworks.arrays import type_width
 from tfmemlint.memory.static.operation import Operation, UnknownError, rule
 from tfmemlint.memory.static.tensors import Data, Shape, Tensor, count, derived, leaves
@@ -24,6 +25,7 @@ _READ_THEIR_OUTPUT = (
     "log_softmax",
 )
 _READ_THEIR_INPUT = ("gelu", "silu", "swish", "mish", "softplus", "prelu", "hard_swish", "hard_silu")
+_KERAS_3_FROM = (2, 16)
 
 
 def weighted(op: Operation, shape: Shape | None, source: Tensor, trained: int, fixed: int = 0) -> Tensor:
@@ -34,6 +36,11 @@ def weighted(op: Operation, shape: Shape | None, source: Tensor, trained: int, f
     if output.weights.trainable:
         output.learns, output.keeps = True, (source,)
     return output
+
+
+def is_keras_3(op: Operation) -> bool:
+    current = op.made.name.startswith("keras.") and not op.made.spelled.startswith("tf_keras")
+    return current and release(op.graph.trace) >= _KERAS_3_FROM
 
 
 def _name_of(op: Operation, function: Value | None) -> str:
@@ -76,7 +83,7 @@ def _dense(op: Operation) -> Data:
     return _finished(op, weighted(op, (*source.shape[:-1], units) if source.shape else None, source, weights))
 
 
-def _slid(op: Operation, sides: Sequence[int | None], window: Sequence[int], stride: object) -> list[int | None]:
+def slid(op: Operation, sides: Sequence[int | None], window: Sequence[int], stride: object) -> list[int | None]:
     strides, rates = op.each_axis("strides", stride, len(sides)), op.each_axis("dilation_rate", 1, len(sides))
     padded = str(op.get("padding", "valid")).lower() in ("same", "causal")
     result: list[int | None] = []
@@ -94,7 +101,7 @@ def _convolution(op: Operation) -> Data:
     source, filters = op.tensor(), op.size("filters")
     rows, sides, channels = op.image(source)
     window = op.each_axis("kernel_size", None, len(sides))
-    sides = _slid(op, sides, window, 1)
+    sides = slid(op, sides, window, 1)
     if op.row.defaults.get("form") != "separable":
         weights = count((*window, channels, filters)) // op.get("groups", 1) + _biases(op, filters)
         return _finished(op, weighted(op, op.shape(rows, sides, filters), source, weights))
@@ -116,14 +123,14 @@ def _filtered(op: Operation) -> Data:
     *window, depth, filters = kernel.shape
     filters = count((depth, filters)) if op.row.defaults.get("form") == "separable" else filters
     known = [size for size in window if size]
-    return derived(op.shape(rows, _slid(op, sides, known, 1), filters), source, kernel)
+    return derived(op.shape(rows, slid(op, sides, known, 1), filters), source, kernel)
 
 
 @rule
 def _pooling(op: Operation) -> Data:
     rows, sides, channels = op.image(source := op.tensor())
     window = op.each_axis("pool_size", 2, len(sides))
-    return derived(op.shape(rows, _slid(op, sides, window, window), channels), source)
+    return derived(op.shape(rows, slid(op, sides, window, window), channels), source)
 
 
 @rule
@@ -158,7 +165,9 @@ def _normalization(op: Operation) -> Data:
     if source.shape and op.graph.constant(op.value("axis")) in (None, -1, len(source.shape) - 1):
         channels = source.shape[-1] or 0
     output = weighted(op, source.shape, source, 2 * channels, op.row.defaults.get("statistics", 0) * channels)
-    output.likely = op.row.defaults.get("copies", 0) * output.size
+    # Without a fused kernel, the centred input is kept too, and the variance's gradient is laid out.
+    if op.row.defaults.get("unfused") or is_keras_3(op):
+        output.likely = output.scratch = output.size
     return _finished(op, output)
 
 
@@ -177,36 +186,6 @@ def _lookup(op: Operation) -> Data:
     output = derived((*ids.shape, *table.shape[1:]) if ids.shape and table.shape else None, ids, table)
     output.width = table.width
     return output
-
-
-@rule
-def _recurrent(op: Operation) -> Data:
-    source, units, gates = next(leaves(op.data())), op.size("units"), op.row.defaults["gates"]
-    if not source.shape or not units:
-        raise UnknownError
-    rows, steps, features = source.shape
-    shape = (rows, steps, units) if op.get("return_sequences") else (rows, units)
-    output = weighted(op, shape, source, gates * units * ((features or 0) + units + 1))
-    history = count((rows, steps, units)) * output.width
-    # cuDNN keeps only the gates; a loop of plain ops keeps their inputs and the states as well.
-    output.inner, output.likely = gates * history * (gates > 1), gates * history
-    if op.get("return_state"):
-        return [output, *(derived((rows, units), output) for _ in range(op.row.defaults["states"]))]
-    return output
-
-
-@rule
-def _unrolled(op: Operation) -> Data:
-    """Only its outputs count, since what a cell keeps may be swapped to the host."""
-    source, cell = op.tensor(), made_by(op.graph.chosen(op.value("cell")))
-    while cell and cell.name.endswith(("MultiRNNCell", "DropoutWrapper")) and cell.inputs:
-        inner = cell.inputs[0]
-        cell = made_by(inner.items.values[-1] if isinstance(inner, Seq) and inner.items.values else inner)
-    if not source.shape or not cell or not cell.name.endswith("Cell") or "num_proj" in cell.keywords:
-        raise UnknownError
-    output = derived((*source.shape[:2], op.graph.size(cell.argument("num_units", 0))), source)
-    output.likely = 4 * output.size
-    return [output, derived(None, output, view=True)]
 
 
 @rule

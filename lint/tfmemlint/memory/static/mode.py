@@ -2,12 +2,10 @@
 
 from typing import NamedTuple
 
-from tfmemlint.analysis.events import Event
-from tfmemlint.analysis.flow import is_kind, made_by
 from tfmemlint.analysis.gpus import environment_stores
 from tfmemlint.analysis.symbols import assumed
 from tfmemlint.analysis.trace import Trace, per_trace
-from tfmemlint.analysis.values import Opaque, Unknown, Value, options
+from tfmemlint.analysis.values import Opaque
 
 _SET_TYPE = (
     "keras.mixed_precision.set_global_policy",
@@ -64,28 +62,3 @@ def mode_of(trace: Trace) -> Mode:
         or any(_SAVERS[0] in path for path in trace.loaded)
         or any(store.key == "gradients" and not isinstance(store.target, Opaque) for store in trace.stores),
     )
-
-
-def frozen_at(trace: Trace, event: Event) -> set[Value] | None:
-    """The models and layers of which some part may have `trainable` off. None where it could be any."""
-    frozen: set[Value] = set()
-    for store in trace.stores:
-        if store.key == "trainable" and store.precedes(event) and store.by_default:
-            if assumed(store.value) is True:
-                frozen -= {store.target} if store.dominates(event) else set()
-            elif None in (owners := [_owner(target) for target in options(store.target)]):
-                return None
-            else:
-                frozen.update(filter(None, owners))
-    return frozen
-
-
-def _owner(part: Value | None) -> Value | None:
-    """The model that `model.layers[3]` or `model.get_layer(...)` is part of."""
-    while isinstance(part, Opaque):
-        made = made_by(part)
-        if is_kind(part, "model", "layer") and not (made and made.method == "get_layer"):
-            return part
-        sources = part.sources if isinstance(part, Unknown) else ()
-        part = part.parent or (made and made.receiver) or (sources[0] if len(sources) == 1 else None)
-    return None

@@ -7,9 +7,9 @@ from tfmemlint.analysis.events import Call
 from tfmemlint.analysis.flow import is_kind, made_by
 from tfmemlint.analysis.values import Choice, Dict, Opaque, Seq, Value, is_none
 from tfmemlint.frameworks.sequential import FORWARD
-from tfmemlint.memory.applications import application, application_names, default_input_shape
+from tfmemlint.memory.applications import application, application_names, default_input_shape, share_kept
 from tfmemlint.memory.static.feeds import conformed, declared
-from tfmemlint.memory.static.layers import weighted
+from tfmemlint.memory.static.layers import is_keras_3, weighted
 from tfmemlint.memory.static.operation import Operation, Row, row_for
 from tfmemlint.memory.static.tensors import Data, Shape, Tensor, count, derived, either, leaves, single
 
@@ -167,10 +167,15 @@ def _application(op: Operation, name: str) -> Tensor:
     )
     known = has_top or is_none(pooling) or graph.constant(pooling)
     shape = (rows, *sizes.output_shape) if known else None
-    output = weighted(op, shape, source, sizes.trainable_weights, sizes.weights - sizes.trainable_weights)
+    # With its first layers frozen, the table does not tell how many weights are left to train.
+    share = min((share_kept(name, stop) for stop in graph.step.frozen.leading.get(op.made.result, ())), default=1)
+    trained = sizes.trainable_weights if share == 1 else int(share > 0)
+    output = weighted(op, shape, source, trained, sizes.weights - trained)
     output.widest = count((rows, sizes.largest_output)) * output.width
     if output.keeps:
-        output.inner = max(count((rows, sizes.activations)) * output.width - output.size, 0)
+        output.inner = max(int(share * count((rows, sizes.activations))) * output.width - output.size, 0)
+        output.likely = int(share * count((rows, sizes.normalized))) * output.width * is_keras_3(op)
+        output.keeps *= share == 1
     return output
 
 

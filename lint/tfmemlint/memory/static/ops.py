@@ -78,17 +78,19 @@ def _nothing(op: Operation) -> Data:
     return Tensor()
 
 
-def loss_of(*operands: Tensor) -> Tensor:
+def loss_of(operands: Sequence[Tensor], name: str) -> Tensor:
     """A loss keeps its predictions, or their gradient, which is as large."""
     output = derived((), *operands)
     output.keeps = tuple(tensor for tensor in operands if tensor.learns)
-    output.likely = sum(tensor.size for tensor in output.keeps)
+    size = max((tensor.size for tensor in output.keeps), default=0)
+    # Sparse cross-entropy is one kernel that writes over the logits. Any other loss has labels as large as they are.
+    output.scratch = -size if "sparse" in name.lower() else size
     return output
 
 
 @rule
 def _loss(op: Operation) -> Data:
-    return loss_of(*op.graph.unknown(op.call).inputs)
+    return loss_of(op.graph.unknown(op.call).inputs, (made_by(op.call.callee) or op.call).name)
 
 
 @rule

@@ -1,6 +1,6 @@
 """The elements that a `tf.data` pipeline, an input queue or a Keras generator yields, and how many."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
@@ -15,10 +15,12 @@ if TYPE_CHECKING:
     from tfmemlint.memory.static.graph import Graph
 
 QUEUES = ("tf.train.batch", "tf.train.shuffle_batch")
+FUSED_SHUFFLE = ".shuffle_and_repeat"  # for `Dataset.apply`
 DEFAULT_BATCH = 32  # of everything in Keras
 _UNCHANGED = ("shuffle", "cache", "prefetch", "with_options", "as_numpy_iterator")
 _ITERATORS = ("make_one_shot_iterator", "make_initializable_iterator")
 _FEWER = ("filter", "skip", "shard")
+_APPLIED_FILTERS = (".ignore_errors", ".prefetch_to_device")
 _METHODS = (*_UNCHANGED, *_FEWER, "batch", "padded_batch", "map", "repeat", "take", "flow", "flow_from_directory")
 _INPUT_FN = "tf.estimator.inputs.numpy_input_fn"
 _CHANNELS = {"grayscale": 1, "rgb": 3, "rgba": 4}
@@ -111,6 +113,8 @@ def _source(graph: "Graph", call: Call) -> Pipeline | None:
         return _listed(first) or sliced(graph.data(first))
     if name == "from_tensors":
         return as_given(graph.data(first), call)
+    if call.name == "tf.data.Dataset.zip":
+        return _zipped(graph, first.items.values if isinstance(first, Seq) else call.args)
     if call.name == "tf.data.Dataset.range":
         length = graph.size(first) if len(call.args) == 1 else None
         return Pipeline(Tensor((), 8), length, length is not None)
@@ -129,6 +133,13 @@ def _source(graph: "Graph", call: Call) -> Pipeline | None:
             call,
         )
     return None
+
+
+def _zipped(graph: "Graph", datasets: Sequence[Value]) -> Pipeline:
+    sources = [pipeline(graph, dataset) for dataset in datasets]
+    length = min((source.length for source in sources if source.length), default=None)
+    exact = bool(sources) and all(source.exact for source in sources)
+    return Pipeline([source.element for source in sources], length, exact, sources[0].batch if sources else None)
 
 
 def _listed(data: Value | None) -> Pipeline | None:
@@ -167,6 +178,10 @@ def _stage(graph: "Graph", call: Call) -> Pipeline:
     source = pipeline(graph, call.inputs[0])
     if name in (*_UNCHANGED, *_ITERATORS):
         return source
+    if name == "apply" and (applied := made_by(call.argument("transformation_func", 0))):
+        if applied.name.endswith(FUSED_SHUFFLE):
+            return replace(source, length=None, exact=False)
+        return replace(source, exact=False) if applied.name.endswith(_APPLIED_FILTERS) else Pipeline()
     if name in ("batch", "padded_batch"):
         return batched(graph, source, call.argument("batch_size", 0), call)
     if name == "map":

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 
+from tfmemlint.analysis.counts import pass_count
 from tfmemlint.analysis.definitions import Class, Instance
 from tfmemlint.analysis.events import Call
 from tfmemlint.analysis.flow import ancestry, is_kind, made_by
@@ -11,17 +12,18 @@ from tfmemlint.analysis.modes import is_eager
 from tfmemlint.analysis.trace import Trace, per_trace
 from tfmemlint.analysis.values import Const, Dict, Seq, Value, is_none
 from tfmemlint.frameworks.inputs import FIRST_BATCH
+from tfmemlint.frameworks.sequential import STEP_DATA
 from tfmemlint.memory.static import pipelines
 from tfmemlint.memory.static.feeds import conformed
+from tfmemlint.memory.static.freezing import Frozen, frozen_at
 from tfmemlint.memory.static.graph import Graph, Setting
-from tfmemlint.memory.static.mode import frozen_at
 from tfmemlint.memory.static.models import applied
 from tfmemlint.memory.static.operation import row_for
 from tfmemlint.memory.static.ops import loss_of
 from tfmemlint.memory.static.pipelines import DEFAULT_BATCH, Pipeline
 from tfmemlint.memory.static.tally import Step, tally
 from tfmemlint.memory.static.tensors import HOST, Data, Tensor, Weights, leaves
-from tfmemlint.memory.static.training import compiled_slots, owners_of, replicas_of, slots_of
+from tfmemlint.memory.static.training import compiled_loss, compiled_slots, owners_of, replicas_of, slots_of
 
 MAX_STEPS = 40  # of one program
 WORTH_A_LOOK = 2**28  # bytes of one layer's weights
@@ -39,14 +41,8 @@ _VARIABLES = {"optimizer.minimize": 2, "optimizer.compute_gradients": 1, "tf.gra
 Finder = Callable[[Trace, Call, int | None], Step | None]
 
 
-def has_weights(trace: Trace) -> bool:
-    return bool(trace.making("layer", "model", "variable") or trace.tagged("scoped-weights"))
-
-
 @per_trace
 def steps(trace: Trace) -> list[Step]:
-    if not has_weights(trace):
-        return []
     found: list[Step] = []
     for call, finder in sorted(_candidates(trace), key=lambda pair: pair[0].time)[:MAX_STEPS]:
         with suppress(RecursionError):
@@ -63,8 +59,6 @@ def planned_steps(trace: Trace) -> list[Step]:
 
 def built_weights(trace: Trace) -> list[Weights]:
     """Large weights on a GPU that no step is seen to use."""
-    if not has_weights(trace):
-        return []
     graph = Graph(trace, Setting())
     counted = {weights.made.result for step in steps(trace) for weights in step.weights}
     counted |= {step.call.receiver for step in steps(trace) if step.call.receiver}
@@ -92,13 +86,22 @@ def _candidates(trace: Trace) -> Iterator[tuple[Call, Finder]]:
     groups: list[tuple[list[Call], Finder]] = [
         (trace.calls(*_KERAS), _keras),
         ([*trace.calls(*_SESSION), *estimated], _fetched),
-        (trace.calls("tape.gradient"), _taped),
+        ([call for call in trace.calls("tape.gradient") if not _is_run_by_keras(call)], _taped),
         (direct, _called),
     ]
     for calls, finder in groups:
+        seen: set[object] = set()
         for call in calls:
-            if call.by_default and all(each.number is not None for each in call.context.passes):
+            # A later pass counts where the first did not come here, as under `if step % 100 == 99`.
+            later = [each.loop for each in call.context.passes if each.number is None]
+            path = tuple(event.site.node for event in call.path())
+            if call.by_default and not (later and (path in seen or any(pass_count(loop) in (0, 1) for loop in later))):
+                seen.add(path)
                 yield call, finder
+
+
+def _is_run_by_keras(call: Call) -> bool:
+    return any(STEP_DATA in outer.keywords for outer in call.context.stack)
 
 
 def _stands_alone(trace: Trace, call: Call) -> bool:
@@ -119,12 +122,14 @@ def _on_one_gpu(trace: Trace, call: Call, finder: Finder) -> Step | None:
 
 def _graph(trace: Trace, call: Call, replicas: int | None, trained: set[Value] | None) -> Graph:
     frozen = frozen_at(trace, call)
-    graph = Graph(trace, Setting(call, set() if frozen is None else trained, frozen or set(), replicas))
+    graph = Graph(trace, Setting(call, set() if frozen is None else trained, frozen or Frozen(), replicas))
     return replace(graph, place=graph.place_of(call))
 
 
 def _keras(trace: Trace, call: Call, replicas: int | None) -> Step | None:
     model = call.receiver
+    if STEP_DATA in call.keywords and (step := _own_step(trace, call, replicas)):
+        return step
     own_step = isinstance(model, Instance) and any(
         isinstance(cls, Class) and "train_step" in cls.scope.cells for cls in model.cls.order
     )
@@ -135,8 +140,25 @@ def _keras(trace: Trace, call: Call, replicas: int | None) -> Step | None:
         outputs = graph.within(model, call, {call: inputs}).data(results)
     else:
         outputs = applied(graph, model, inputs, call)
-    roots = list(leaves(graph.placed(loss_of(*leaves(outputs)), call) if trains else outputs))
+    roots = list(
+        leaves(graph.placed(loss_of(list(leaves(outputs)), compiled_loss(trace, call)), call) if trains else outputs)
+    )
     return tally(graph, call, roots, roots if trains else [], compiled_slots(trace, call) if trains else 0)
+
+
+def _own_step(trace: Trace, fit: Call, replicas: int | None) -> Step | None:
+    """The fullest of the gradients that a model's own `train_step` takes."""
+    batches = pipelines.shared_out(_batches(Graph(trace, Setting(fit, replicas=replicas)), fit), replicas)
+    data = pipelines.each(batches.element, _as_floats) if batches.batch else Tensor()
+    if isinstance(data, list) and len(data) == 1:  # arrays: `(x, y)`, or `x` alone
+        data = data[0] if is_none(fit.argument("y")) else [data[0], Tensor()]
+    found = []
+    for call in trace.calls("tape.gradient"):
+        if fit in call.context.stack and call.by_default:
+            graph = _graph(trace, call, replicas, owners_of(call.argument("sources")))
+            losses = list(leaves(replace(graph, fed={fit.keywords[STEP_DATA]: data}).data(call.argument("target"))))
+            found.append(tally(graph, fit, losses, losses, 0))
+    return max(filter(None, found), key=lambda step: step.need, default=None)
 
 
 def _as_floats(tensor: Tensor) -> Tensor:

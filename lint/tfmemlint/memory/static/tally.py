@@ -104,24 +104,32 @@ def _share(batch: Batch, widest: Tensor) -> tuple[int, int]:
 
 
 def _moments(tensors: list[Tensor], held: dict[Tensor, int], backward: set[Tensor], rows: int) -> tuple[Moment, ...]:
-    """While a layer's gradient is computed, all that earlier layers keep is alive, and the later layers' gradients."""
+    """During a layer's gradient, all that it and earlier layers keep is alive, and the later layers' gradients."""
     moments, alive = [], 0
     gradients = {t.weights.key: t.weights.trainable * t.weights.times for t in tensors if t.weights and t in backward}
     later = sum(gradients.values())
+    uncounted = {tensor for tensor in tensors if held[tensor] > tensor.inner * (tensor in backward)}
     for tensor in tensors:
-        alive += (held[tensor] + tensor.likely * (tensor in backward)) * tensor.place.times
+        if tensor in backward:
+            kept = uncounted.intersection(each.storage for each in tensor.keeps)
+            uncounted -= kept
+            alive += sum(each.size * each.place.times for each in kept)
+            alive += (tensor.inner + tensor.likely) * tensor.place.times
         if tensor.batch and not tensor.view:
-            sources = [source for source in tensor.inputs if source.batch]
-            if tensor in backward:
-                # Its output's gradient, and its input's, which an op without weights may write in place.
-                spread = max((source.size for source in sources if source.learns), default=0)
-                in_place = spread == tensor.size and not tensor.weights and len(tensor.keeps) < 2
-                working = max(tensor.size, tensor.widest) + spread * (not in_place)
-            else:
-                working = _widest(tensor) + max((source.size for source in sources), default=0)
-            moments.append(Moment(later, (alive + working) // rows))
+            moments.append(Moment(later, (alive + _working(tensor, tensor in backward)) // rows))
         later -= gradients.pop(tensor.weights.key, 0) if tensor.weights else 0
     return tuple(moments)
+
+
+def _working(tensor: Tensor, learns: bool) -> int:
+    """What an op holds only while it, or its gradient, is computed."""
+    sources = [source for source in tensor.inputs if source.batch]
+    if not learns:
+        return _widest(tensor) + max((source.size for source in sources), default=0)
+    # Its output's gradient, and its input's, which an op without weights may write in place.
+    spread = max((source.size for source in sources if source.learns), default=0)
+    in_place = spread == tensor.size and not tensor.weights and len(tensor.keeps) < 2
+    return max(tensor.size, tensor.widest) + spread * (not in_place) + tensor.scratch
 
 
 def _parts(tensors: list[Tensor], held: dict[Tensor, int], weights: list[Weights], rows: int) -> tuple[Part, ...]:

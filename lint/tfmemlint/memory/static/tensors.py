@@ -55,6 +55,7 @@ class Tensor:
     keeps: tuple["Tensor", ...] = ()  # for its own gradient
     inner: int = 0  # bytes that are kept inside a layer
     likely: int = 0  # and those that only some kernels keep
+    scratch: int = 0  # bytes that its gradient takes for a moment, beyond its input's; below 0 if it writes in place
     widest: int = 0  # bytes of the largest tensor inside a layer
     view: bool = False  # it shares the memory of its first input, or is never laid out
     opaque: bool = False  # data of which only the rows are known; it may be a tuple of tensors

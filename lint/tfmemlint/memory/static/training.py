@@ -6,7 +6,7 @@ from tfmemlint.analysis.flow import is_kind, made_by
 from tfmemlint.analysis.gpus import visible_gpus
 from tfmemlint.analysis.symbols import add, assumed, assumed_int
 from tfmemlint.analysis.trace import Trace
-from tfmemlint.analysis.values import Expr, Opaque, Seq, Value, is_none, options
+from tfmemlint.analysis.values import Expr, External, Opaque, Seq, Value, is_none, options
 from tfmemlint.memory.static.models import REPLICATED
 
 # Copies of the trainable weights that an optimizer keeps. Any other counts as none.
@@ -36,13 +36,25 @@ def _slots_of_object(optimizer: Value) -> int:
 
 
 def compiled_slots(trace: Trace, call: Call) -> int:
+    return min((slots_of(each.argument("optimizer")) for each in _compiles(trace, call)), default=0)
+
+
+def compiled_loss(trace: Trace, call: Call) -> str:
+    """Its name, as a string, a function or an object gives it."""
+    loss = next((each.argument("loss", 1) for each in _compiles(trace, call)), None)
+    named = loss if isinstance(loss, External) else made_by(loss)
+    return named.name if named else str(assumed(loss))
+
+
+def _compiles(trace: Trace, call: Call) -> list[Call]:
+    """Those that may be in force at a call."""
     compiles = [
         each
         for each in trace.calls("model.compile")
         if each.receiver is call.receiver and (each is call or each.precedes(call))
     ]
     sure = max((at for at, each in enumerate(compiles) if each.accompanies(call)), default=0)
-    return min((slots_of(each.argument("optimizer")) for each in compiles[sure:] if each.by_default), default=0)
+    return [each for each in compiles[sure:] if each.by_default]
 
 
 def owners_of(variables: Value | None) -> set[Value] | None:

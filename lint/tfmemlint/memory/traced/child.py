@@ -19,6 +19,7 @@ from typing import Any
 TRACED_BATCH = 1009
 INPUT_OPS = ("Placeholder", "IteratorGetNext", "IteratorGetNextSync")
 VARIABLE_OPS = ("VariableV2", "Variable", "VarHandleOp")
+LOOP_RESULTS = ("TensorArrayGatherV3", "Exit")
 NO_MEMORY = [[0], 0]
 NOT_THE_USERS = re.compile(r"importlib|__autograph_generated|[\\/]tensorflow(?:_core)?[\\/]python[\\/]")
 ASSUMED_ADAM = "no optimizer was set up, so Adam is assumed"
@@ -201,10 +202,12 @@ def trace_graph(fetches: list[Any], request: dict[str, Any], notes: list[str]) -
     trainable = {variable.op.name for variable in graph.get_collection("trainable_variables")}
     elsewhere = {op.name for op in ops if gpus and (gpu_of(op) not in ("", gpus[0]) or "CPU" in op.device.upper())}
     weights = {name: size for name, size in held.items() if name in read}
+    described = {op.name: describe(sized[op.name], held, op.name in elsewhere, op) for op in ops}
+    stack_passes([op for op in ops if op.name not in elsewhere], sized, described)
     if replicas > 1:
         notes.append("only the first GPU's tower is counted")
     return {
-        "ops": [describe(sized[op.name], held, op.name in elsewhere, op) for op in ops],
+        "ops": list(described.values()),
         "variables": held,
         "weights": sum(weights.values()),
         "trainable": sum(size for name, size in weights.items() if name in trainable),
@@ -216,6 +219,38 @@ def trace_graph(fetches: list[Any], request: dict[str, Any], notes: list[str]) -
         "numbered_scopes": False,
         "notes": notes,
     }
+
+
+def stack_passes(ops: list[Any], sized: dict[str, Any], described: dict[str, Any]) -> None:
+    """A graph's loop pushes what the gradient needs on a stack, so each such tensor is held for all passes at once."""
+    pops = {entering(op.inputs[0]).name: op for op in ops if op.type == "StackPopV2"}
+    stacked = set()
+    for push in (op for op in ops if op.type == "StackPushV2"):
+        item, pop = without_identity(push.inputs[1]), pops.get(entering(push.inputs[0]).name)
+        carried = item.op.type == "Switch"  # the state that the pass before left
+        item = push.inputs[1] if carried else item
+        passes = passes_of(item.op._get_control_flow_context(), ops, sized)
+        shape, value_bytes = described[item.op.name]["outputs"][item.value_index]
+        if pop is not None and passes and shape and item.name not in stacked:
+            stacked.add(item.name)
+            described[item.op.name]["outputs"][item.value_index] = [[shape[0], passes, *shape[1:]], value_bytes]
+            if carried:
+                described[item.op.name]["type"] = "Snapshot"  # a copy, where an `Identity` would be a view
+            described[pop.name]["inputs"].append([item.op.name, item.value_index])
+
+
+def passes_of(context: Any, ops: list[Any], sized: dict[str, Any]) -> int | None:
+    """The length of the sequence that a loop reads."""
+    loop = context and context.GetWhileContext()
+    reads = (op for op in ops if op.type == "TensorArrayReadV3" and op._get_control_flow_context() is loop)
+    fills = (entering(op.inputs[2]).op for op in reads)
+    shapes = (sized[op.name].inputs[2].shape for op in fills if op.type == "TensorArrayScatterV3")
+    return next((shape.as_list()[0] for shape in shapes if shape.ndims), None)
+
+
+def entering(tensor: Any) -> Any:
+    """The tensor outside the loop."""
+    return entering(tensor.op.inputs[0]) if tensor.op.type in ("Enter", "RefEnter", "Switch") else tensor
 
 
 def with_input_shapes(graph: Any, ops: list[Any], inputs: list[Any], batch: int, given: list[list[Any]]) -> Any:
@@ -231,11 +266,29 @@ def with_input_shapes(graph: Any, ops: list[Any], inputs: list[Any], batch: int,
             first, *rest = tensor.shape.as_list()
             sample = next(samples, [rest])[0] if None in rest else rest
             known[tensor.name] = tf.compat.v1.placeholder(tensor.dtype, [first or batch, *sample], name="sized/input")
+        open_batch = any(tensor.shape.as_list()[0] is None for tensor in inputs)
+        shapes = {}
+        for tensor in (tensor for op in ops if open_batch for tensor in op.outputs):
+            sides = loop_shape(tensor, batch)
+            if sides and tensor.op.type in LOOP_RESULTS:
+                known[tensor.name] = tf.compat.v1.placeholder(tensor.dtype, sides, name="sized/result")
+            elif sides:
+                shapes[tensor.name] = sides
         tf.import_graph_def(definition, input_map=known, name="copy")
-        by_name = {op.name: copy.get_operation_by_name("copy/" + op.name) for op in ops}
-        for name, tensor in known.items():
-            copy.get_tensor_by_name("copy/" + name).set_shape(tensor.shape)
-    return by_name
+        shapes.update((name, tensor.shape) for name, tensor in known.items())
+        for name, shape in shapes.items():
+            if not copy.get_tensor_by_name("copy/" + name).shape.is_fully_defined():
+                copy.get_tensor_by_name("copy/" + name).set_shape(shape)
+        return {op.name: copy.get_operation_by_name("copy/" + op.name) for op in ops}
+
+
+def loop_shape(tensor: Any, batch: int) -> list[int] | None:
+    """Inference does not pass through a loop's cycle, so shapes there are the original's, with the batch filled in."""
+    context = tensor.op._get_control_flow_context()
+    looped = tensor.op.type in LOOP_RESULTS or (context and context.GetWhileContext())
+    sides = tensor.shape.as_list() if looped and tensor.shape.ndims and tensor.dtype.is_floating else []
+    at = int(tensor.op.type == "TensorArrayGatherV3")  # time comes first
+    return [*sides[:at], batch, *sides[at + 1 :]] if sides.count(None) == 1 and sides.index(None) == at else None
 
 
 def needed(graph: Any, fetches: list[Any], control: bool = True) -> list[Any]:
@@ -272,11 +325,14 @@ def output(tensor: Any) -> list[Any]:
     shape, dtype = tensor.shape, tensor.dtype
     if dtype == tf.variant and tensor.op.type in ("While", "StatelessWhile"):
         return list_of_loop(tensor)
+    if dtype == tf.variant and tensor.op.type.endswith("PartitionedCall"):  # as Keras 2 wraps a recurrent layer
+        results = tensor.graph._get_function(tensor.op.get_attr("f").name).graph.outputs
+        return output(without_identity(results[tensor.value_index]))
     if tensor.op.type.startswith("FusedBatchNorm") and shape.ndims is None:
         return NO_MEMORY  # a few statistics, whose shape is left open
-    if dtype in (tf.resource, tf.string) or (dtype == tf.variant and not tensor.op.type.endswith("Call")):
+    if dtype in (tf.resource, tf.string, tf.variant):
         return NO_MEMORY
-    return [shape.as_list() if shape.is_fully_defined() and dtype != tf.variant else None, dtype.size]
+    return [shape.as_list() if shape.is_fully_defined() else None, dtype.size]
 
 
 def list_of_loop(tensor: Any) -> list[Any]:

@@ -1,0 +1,89 @@
+"""Tells from the numbers that a large model writes, without following its tensors, that it is far below any GPU.
+
+Counting a model takes as long as walking it, and with no card declared it nearly always finds nothing. This guess errs
+high, and where it errs low the cost is a miss and never a false alarm.
+"""
+
+import math
+from collections.abc import Iterator
+
+from tfmemlint.analysis.events import Call
+from tfmemlint.analysis.symbols import assumed
+from tfmemlint.analysis.trace import Trace, per_trace
+from tfmemlint.analysis.values import Const, Expr, Flag, Seq, Value
+from tfmemlint.frameworks.arrays import shape_of
+from tfmemlint.memory.budget import ask_for_card, budget_at, declared_card
+from tfmemlint.memory.static.operation import row_for
+from tfmemlint.memory.static.pipelines import DEFAULT_BATCH
+
+FEW_LAYERS = 16  # these are counted sooner than guessed at
+_BYTES = 4
+_COPIES_OF_A_WEIGHT = 3  # with two optimizer slots
+_WIDEST_AT_FULL_SIZE = 128  # channels; wider convolutions work on smaller maps
+_APPLICATION_WIDTH = 2000  # values that the heaviest of `keras.applications` keeps for each pixel
+_APPLICATION_PIXELS = 331 * 331
+_SAMPLE_SHAPES = ("input_shape", "batch_input_shape", "target_size", "image_size", "input_length")
+_TABLES = ("embedding", "variable")
+_WIDE = ("dense", "convolution", "recurrent", "attention", *_TABLES)
+
+
+@per_trace
+def is_worth_counting(trace: Trace) -> bool:
+    layers = [*trace.making("layer", "model", "variable"), *trace.tagged("scoped-weights")]
+    if len(layers) <= FEW_LAYERS or declared_card(trace) or not (budget := budget_at(trace, layers[-1])):
+        return bool(layers)
+    guess = _high_guess(trace, layers)
+    if guess <= budget.size:
+        ask_for_card(trace, budget, guess)
+    return guess > budget.size
+
+
+def _high_guess(trace: Trace, layers: list[Call]) -> int:
+    """As if each layer worked on the largest sample that the program names, in its largest batch."""
+    samples = list(_samples(trace))
+    positions = max((math.prod(sample[:-1] if len(sample) > 2 else sample) for sample in samples), default=1)
+    width = weights = 0
+    for layer in set(layers):
+        rule = row.rule if (row := row_for(layer.name)) else ""
+        if layer.name.startswith("keras.applications."):
+            width, positions = width + _APPLICATION_WIDTH, max(positions, _APPLICATION_PIXELS)
+        elif rule in _WIDE and (sizes := [size for value in layer.inputs for size in _sizes(value)]):
+            if rule == "convolution" or (rule == "variable" and len(sizes) > 3):
+                width += min(max(sizes), _WIDEST_AT_FULL_SIZE)
+            else:
+                width += min(sizes) * positions if rule == "attention" else sizes[-1] if rule in _TABLES else max(sizes)
+            weights += math.prod(sizes) * (_WIDEST_AT_FULL_SIZE * positions // 16 if rule == "dense" else 1)
+    return _BYTES * (max(_batches(trace)) * positions * width + _COPIES_OF_A_WEIGHT * weights)
+
+
+def _samples(trace: Trace) -> Iterator[list[int]]:
+    for call in trace.all_calls:
+        if call.keywords:
+            yield from (_sizes(call.keywords[name]) for name in _SAMPLE_SHAPES if name in call.keywords)
+        if call.name == "keras.Input":
+            yield _sizes(call.argument("shape"))
+        elif call.name == "tf.placeholder":
+            yield _sizes(call.argument("shape"))[1:]
+        elif call.name.startswith("tf.image.resize") and not call.inside("variable_scope"):
+            yield [*_sizes(call.argument("size", 1)), 1]
+        elif call.api.returns == "array":
+            yield _sizes(Seq(shape_of(call.result) or ()))[1:]
+
+
+def _batches(trace: Trace) -> Iterator[int]:
+    yield DEFAULT_BATCH
+    for call in trace.all_calls:
+        if call.name == "tf.placeholder":
+            yield from _sizes(call.argument("shape"))[:1]
+        elif call.name and (given := call.argument("batch_size")):
+            yield from _sizes(given)
+        elif call.api.returns == "array" and len(shape := shape_of(call.result) or ()) > 1:
+            yield from _sizes(shape[0])
+
+
+def _sizes(value: Value | None) -> list[int]:
+    """A size or a shape, with 1 for each side that is left open."""
+    if isinstance(value, Seq):
+        return [(_sizes(part) or [1])[0] if not isinstance(part, Seq) else 1 for part in value.items.values]
+    size = assumed(value) if isinstance(value, Const | Expr | Flag) else None
+    return [size] if type(size) is int and size > 0 else []
