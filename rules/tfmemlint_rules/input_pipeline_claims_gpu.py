@@ -36,7 +36,8 @@ for batch in tf.data.Dataset.range(64).batch(8).as_numpy_iterator():
 ## Fix safety
 
 The fix hides the GPUs from TensorFlow alone, after the imports of the module that first uses it. It is safe, since
-TensorFlow runs no model. It never sets `CUDA_VISIBLE_DEVICES`, which would blind JAX and PyTorch too.
+TensorFlow runs no model, unless image ops run outside a dataset: they then move to the CPU. It never sets
+`CUDA_VISIBLE_DEVICES`, which would blind JAX and PyTorch too.
 """
 
 from collections.abc import Iterator
@@ -50,6 +51,7 @@ from tfmemlint.analysis.modes import runs_eagerly
 from tfmemlint.analysis.naming import fresh_name
 from tfmemlint.analysis.problem import Problem
 from tfmemlint.analysis.processes import happens
+from tfmemlint.analysis.repeats import runs_once
 from tfmemlint.analysis.startup import SET_GROWTH, SET_LIMIT, SET_VISIBLE, creators
 from tfmemlint.analysis.symbols import assumed, template
 from tfmemlint.analysis.trace import Trace, per_trace
@@ -148,7 +150,9 @@ def _hide_gpus(trace: Trace, first: Call) -> Fix | None:
     call = f"{tf or 'tf'}.config.set_visible_devices([], {edits.quoted('GPU', last.document)})"
     lines = [*(() if tf else ("import tensorflow as tf",)), "", call]
     edit = edits.insert_below(last.document, last.last, "".join(line + last.document.newline for line in lines))
-    return Fix("Hide the GPUs from TensorFlow", "safe", (edit,))
+    moves_ops = any(call.name.startswith("tf.image.") and not runs_once(call) for call in creators(trace)[None])
+    risk = "TensorFlow's image ops then run on the CPU" if moves_ops else ""
+    return Fix("Hide the GPUs from TensorFlow", "unsafe" if risk else "safe", (edit,), risk)
 
 
 def _is_above(store: Store, fragment: Fragment) -> bool:

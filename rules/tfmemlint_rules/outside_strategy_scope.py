@@ -72,7 +72,9 @@ def check(trace: Trace) -> Iterator[Problem]:
         is_mixed = len(outside) < len(parts) or not is_outside(use)
         if outside == compiles[-1:] and not is_keras_3(trace, made):
             continue
-        if not outside or (not is_mixed and (_is_on_its_own(made, use, trained) or not strategy.accompanies(use))):
+        # A strategy that only some runs make counts where no run enters its scope.
+        is_meant = strategy.accompanies(use) or (strategy.by_default and not trace.calls("strategy.scope"))
+        if not outside or (not is_mixed and (_is_on_its_own(made, use, trained) or not is_meant)):
             continue
         yield _problem(trace, strategy, made if made in outside else outside[0], use, parts, is_mixed)
 

@@ -5,8 +5,8 @@
 Eager TensorFlow 2 code that calls one of these methods 100 times or more, on one Keras model that was made outside the
 loop, with an input that changes. A count that is unknown is taken to be high. All such calls of a loop are one finding.
 
-These are left alone: calls per epoch or per fold, calls on a dataset or on many batches of rows, calls every so many
-steps, and graph mode, where they are cheap.
+These are left alone: calls per epoch or per fold, calls on a dataset or on many batches of rows, `evaluate` on data of
+unknown size that the pass loads, calls every so many steps, and graph mode, where they are cheap.
 
 ## What happens to memory
 
@@ -49,25 +49,21 @@ from collections.abc import Iterator
 import libcst as cst
 
 from tfmemlint.analysis.events import Call, Pass
-from tfmemlint.analysis.flow import ancestry, is_kind, made_by
+from tfmemlint.analysis.fed_rows import is_one_batch, is_one_step, rows_fed
 from tfmemlint.analysis.modes import is_eager, release
 from tfmemlint.analysis.problem import Problem
 from tfmemlint.analysis.repeats import Repeat, by_loop, changes, made_in, repeats, runs_once
-from tfmemlint.analysis.symbols import assumed_int, literal
 from tfmemlint.analysis.trace import Trace
-from tfmemlint.analysis.values import Opaque, Seq, is_none
+from tfmemlint.analysis.values import Opaque
 from tfmemlint.findings import Edit, Fix, Severity
 from tfmemlint.fix import edits
-from tfmemlint.frameworks.arrays import shape_of
 
 SEVERITY: Severity = "warning"
 LONG = 100  # calls
 RARELY = 20  # a call on one pass in so many is for monitoring
-DEFAULT_BATCH = 32
 ON_BATCH = {"predict": "predict_on_batch", "fit": "train_on_batch", "evaluate": "test_on_batch"}
 _KEPT = ("x", "y", "sample_weight", "class_weight", "return_dict")  # by the `*_on_batch` methods
 _DROPPED = ("verbose", "epochs", "batch_size", "shuffle")
-_WHOLE_RUN = ("validation_data", "validation_split", "initial_epoch", "steps_per_epoch", "steps")
 
 
 def check(trace: Trace) -> Iterator[Problem]:
@@ -78,7 +74,7 @@ def check(trace: Trace) -> Iterator[Problem]:
     def feeds_anew(call: Call, current: Pass) -> bool:
         return changes(trace, call.argument("x") or Opaque(), current)
 
-    steps = [call for call in calls if is_eager(trace, call) and not runs_once(call) and _is_one_step(call)]
+    steps = [call for call in calls if is_eager(trace, call) and not runs_once(call) and is_one_step(call)]
     found = repeats(steps, feeds_anew, lambda call, each: made_in(call.receiver, each.loop), LONG)
     # A call that two loops reach goes with the first.
     first_reached = {repeat.call.site: repeat for repeat in reversed(list(found)) if repeat.period < RARELY}
@@ -102,31 +98,6 @@ def _problem(trace: Trace, group: list[Repeat]) -> Problem:
     )
 
 
-def _rows(call: Call) -> int | None:
-    given = call.argument("x")
-    given = given.items.values[0] if isinstance(given, Seq) and given.items.values else given
-    shape = shape_of(given) if isinstance(given, Opaque) else None
-    return assumed_int(shape[0], {each.loop.index: 1 for each in call.context.passes}) if shape else None
-
-
-def _is_one_step(call: Call) -> bool:
-    """Nothing shows it to be a run over many batches, which is what the method is for."""
-    given, epochs, batch = (call.argument(name) for name in ("x", "epochs", "batch_size"))
-    if not given or call.spread or any(not is_none(call.argument(name)) for name in _WHOLE_RUN):
-        return False
-    if is_kind(given, "dataset") or (epochs and assumed_int(epochs) != 1):
-        return False
-    if (rows := _rows(call)) is not None:
-        return rows <= 4 * (assumed_int(batch) or DEFAULT_BATCH)
-    stacked = made_by(given)
-    rows_of = stacked.args[0] if stacked and stacked.name.startswith("np.") and stacked.args else None
-    if isinstance(rows_of, Seq) and rows_of.items.open and not rows_of.items.loop:  # gathered over many steps
-        return False
-    makers = (made_by(part) for part in ancestry(given, stop=lambda part: bool(made_by(part))))
-    reshuffled = any(made and made.name.endswith(("permutation", "shuffle")) for made in makers)
-    return not reshuffled and (is_none(batch) or (call.method == "predict" and literal(batch) == 1))
-
-
 def _on_batch(calls: list[Call]) -> Fix | None:
     changes = [_renamed(call) for call in calls]
     if not all(changes):
@@ -135,7 +106,7 @@ def _on_batch(calls: list[Call]) -> Fix | None:
     if list(methods) != ["predict"]:
         risk = "callbacks and metrics are then handled differently"
     else:
-        risk = "" if all(map(_rows, calls)) else "all of the rows then go through in one step"
+        risk = "" if all(map(rows_fed, calls)) else "all of the rows then go through in one step"
     title = "Call " + " and ".join(f"`{ON_BATCH[method]}`" for method in methods)
     return Fix(title, "unsafe" if risk else "safe", tuple(edit for each in changes for edit in each), risk)
 
@@ -150,15 +121,6 @@ def _renamed(call: Call) -> list[Edit]:
     if len(call.args) > (1 if call.method == "predict" else 2) or set(dropped) - set(_DROPPED) or uses_history:
         return []
     removals = [removal for name in dropped if (removal := edits.remove_argument(call.site, name))]
-    if len(removals) < len(dropped) or not _is_one_batch(call):
+    if len(removals) < len(dropped) or not is_one_batch(call):
         return []
     return [edits.replace(call.site.at(node.func.attr), ON_BATCH[call.method]), *removals]
-
-
-def _is_one_batch(call: Call) -> bool:
-    """Or it may be, and the call names no size."""
-    given, size, rows = call.argument("x"), call.argument("batch_size"), _rows(call)
-    if rows is not None:
-        return rows <= (DEFAULT_BATCH if is_none(size) else assumed_int(size) or 0)
-    is_plain_list = isinstance(given, Seq) and not all(is_kind(part, "array", "tensor") for part in given.items.values)
-    return is_none(size) and not is_plain_list

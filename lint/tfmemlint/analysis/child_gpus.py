@@ -47,7 +47,7 @@ def _numbered(trace: Trace, starts: list[Call]) -> tuple[dict[Call, str], list[E
     if [each.number for call in starts if (each := call.pass_of(loop))] != list(range(len(starts))):
         return None
     name, target, items = fresh_name(trace, first, "gpu"), loop.site.at(node.target), loop.site.at(node.iter)
-    if isinstance(node.iter, cst.Tuple) or getattr(node.target, "lpar", ()) or getattr(node.iter, "lpar", ()):
+    if isinstance(node.iter, cst.Tuple | cst.GeneratorExp) or node.iter.lpar or node.target.lpar:
         return None
     header = edits.replace(target, f"{name}, {edits.operand(target)}"), edits.replace(items, f"enumerate({items.text})")
     return {first: f"str({name})"}, list(header)

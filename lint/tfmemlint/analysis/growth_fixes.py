@@ -79,32 +79,37 @@ def _is_ready(trace: Trace, op: Call, loop: Loop) -> bool:
 
 
 def _load(trace: Trace, op: Call, loop: Loop) -> tuple[Edit, str] | None:
-    """`sess.run(v.assign(x))`, whose result is dropped, as `v.load(x, sess)`."""
-    is_method = op.method == "assign"
-    if not (is_method or op.name == "tf.assign") or len(op.inputs) != 2 or not isinstance(op.site.node, cst.Call):
+    """`sess.run(v.assign(x))` or `v.assign(x).eval()`, whose result is dropped, as `v.load(x, sess)`."""
+    is_method, node = op.method == "assign", op.site.node
+    if not (is_method or op.name == "tf.assign") or len(op.inputs) != 2 or not isinstance(node, cst.Call):
         return None
-    run = next(
-        (call for call in within(trace.all_calls, loop) if call.method == "run" and op.result in call.args), None
-    )
-    if not run or len(run.inputs) != 2 or not op.site.within(run.site) or "\n" in run.site.text:
-        return None
-    match run.site.node, op.site.node.func, run.site.parent:
-        case cst.Call(func=cst.Attribute(value=session)), callee, parent if parent and isinstance(
-            parent.node, cst.Expr
-        ):
-            variable = op.site.at(callee.value) if is_method and isinstance(callee, cst.Attribute) else None
-        case _:
-            return None
+    run = next((call for call in within(trace.all_calls, loop) if op.result in call.inputs), None)
+    session = _session_argument(run, op) if run else None
+    variable = op.site.at(node.func.value) if is_method and isinstance(node.func, cst.Attribute) else None
     variable, source = variable or op.argument_site("ref"), op.argument_site("value", 0 if is_method else 1)
     value, target = op.argument("value", 0 if is_method else 1), assigned(op)
-    if not variable or not source or not value or is_kind(target, "tensor"):
+    if not run or session is None or not variable or not source or not value or is_kind(target, "tensor"):
         return None
     sources = list(ancestry(value, stop=_is_host_value))
     if any(is_kind(part, *_GRAPH_OBJECTS) for part in sources):
         return None
     is_plain = all(_is_host_value(part) or not isinstance(part, Obj | Unknown) or _is_number(part) for part in sources)
     risk = "" if is_plain and is_kind(target, "variable") else "`load` needs a variable, and a value that is no tensor"
-    return edits.replace(run.site, f"{edits.operand(variable)}.load({source.text}, {run.site.at(session).text})"), risk
+    return edits.replace(run.site, f"{edits.operand(variable)}.load({source.text}{session})"), risk
+
+
+def _session_argument(run: Call, op: Call) -> str | None:
+    """As `load` takes it; empty for the default session. None unless the run is a statement that only runs the op."""
+    node, parent = run.site.node, run.site.parent
+    if not isinstance(node, cst.Call) or not isinstance(node.func, cst.Attribute) or not op.site.within(run.site):
+        return None
+    if not parent or not isinstance(parent.node, cst.Expr) or "\n" in run.site.text:
+        return None
+    if run.method == "run" and run.args == (op.result,) and not run.keywords:
+        return f", {run.site.at(node.func.value).text}"
+    if run.method != "eval" or run.args or set(run.keywords) - {"session"}:
+        return None
+    return f", {session.text}" if (session := run.argument_site("session")) else ""
 
 
 def _is_host_value(value: Value) -> bool:

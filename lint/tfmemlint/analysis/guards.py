@@ -10,7 +10,7 @@ import libcst as cst
 from tfmemlint.analysis.counts import pass_count
 from tfmemlint.analysis.definitions import Function
 from tfmemlint.analysis.events import Event, Loop
-from tfmemlint.analysis.flow import ingredients
+from tfmemlint.analysis.flow import ancestry, ingredients, made_by
 from tfmemlint.analysis.rebinding import rebound
 from tfmemlint.analysis.symbols import assumed, assumed_int, both, either, is_textual, modulo
 from tfmemlint.analysis.values import Carried, Expr, Value
@@ -50,8 +50,17 @@ def frequency(event: Event, loop: Loop) -> Frequency:
             period = max(period, assumed_int(cycle.inputs[1]) or _USUAL_PERIOD)
         elif counts_passes and not cycle:
             passes = min(passes, 1 if is_equality and taken else _passes_with(condition, taken, loop, later))
+        elif is_equality and taken and _is_milestone(inside):
+            passes = min(passes, 1)
         exact = exact and assumed(condition) is not None
     return Frequency(passes, exact, period)
+
+
+def _is_milestone(compared: list[Value]) -> bool:
+    """As `step == 5000` is, where a session gives the step."""
+    makers = map(made_by, ancestry(*compared, stop=lambda part: bool(made_by(part))))
+    is_fetched = any(made and "runs" in made.api.tags for made in makers)
+    return is_fetched and any((assumed_int(part) or 0) >= _USUAL_PERIOD for part in compared)
 
 
 def _conjuncts(condition: Value, taken: bool) -> Iterator[tuple[Value, bool]]:
@@ -112,19 +121,22 @@ def _is_latch(branch: Site, taken: bool) -> bool:
         return False
     # After an `if` that leaves, the arm is the rest of the enclosing block.
     block = branch.at(node.body) if taken else branch.at(node.orelse) if node.orelse else branch.parent
-    test = branch.at(node.test)
+    return bool(block and isinstance(block.node, cst.IndentedBlock) and _answers(block, branch.at(node.test)))
+
+
+def _answers(block: Site, test: Site) -> bool:
+    """The block sets what the test looks at, so that the test comes out the other way from then on."""
     tested = {test.at(part).text for part in (*test.find(cst.Name), *test.find(cst.Attribute))}
-    if block and not tested.isdisjoint(("hasattr", "getattr")):
+    if not tested.isdisjoint(("hasattr", "getattr")):
         asked = set(re.findall(r"\w+", test.text))
         return any(name.value == "setattr" for name in block.find(cst.Name)) or not asked.isdisjoint(rebound(block))
-    asks_for_absence = any(test.find(kind) for kind in (cst.Is, cst.IsNot, cst.In, cst.NotIn))
-    lines = block.node.body if block and isinstance(block.node, cst.IndentedBlock) else ()
-    for assignment in (line.body[0] for line in lines if isinstance(line, cst.SimpleStatementLine)):
-        if not isinstance(assignment, cst.Assign):
-            continue
-        written = assignment.targets[0].target
-        target = written.value if isinstance(written, cst.Subscript) else written
-        sets_flag = branch.at(assignment.value).text in ("True", "False")
-        if branch.at(target).text in tested and (sets_flag or asks_for_absence):
-            return True
-    return False
+    lines = cst.ensure_type(block.node, cst.IndentedBlock).body
+    first_parts = (line.body[0] for line in lines if isinstance(line, cst.SimpleStatementLine))
+    writes = [(to.target, each.value) for each in first_parts if isinstance(each, cst.Assign) for to in each.targets]
+    fills_a_cache = bool(test.find(cst.Not)) and any(isinstance(target, cst.Subscript) for target, _ in writes)
+    asks_for_absence = fills_a_cache or any(test.find(kind) for kind in (cst.Is, cst.IsNot, cst.In, cst.NotIn))
+    return any(
+        block.at(target.value if isinstance(target, cst.Subscript) else target).text in tested
+        and (asks_for_absence or block.at(value).text in ("True", "False"))
+        for target, value in writes
+    )

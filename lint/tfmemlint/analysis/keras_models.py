@@ -3,11 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+import libcst as cst
+
 from tfmemlint.analysis.definitions import Bound, Instance
 from tfmemlint.analysis.events import Call, Pass
 from tfmemlint.analysis.flow import ancestry, is_kind, made_by
 from tfmemlint.analysis.modes import is_eager
-from tfmemlint.analysis.repeats import Repeat
+from tfmemlint.analysis.repeats import Repeat, within
 from tfmemlint.analysis.trace import Trace, per_trace
 from tfmemlint.analysis.values import Choice, Dict, Seq, Value, options
 
@@ -61,7 +63,14 @@ def is_kept(trace: Trace, repeat: Repeat) -> bool:
     for time, container, value in trace.kept:
         if time >= repeat.loops[0].start:
             gathered[container] |= made.intersection(_held(value))
-    return any(len(found) > 1 or found == made for found in gathered.values())
+    if any(len(found) > 1 or found == made for found in gathered.values()):
+        return True
+    # `setattr(self, name, model)` and `models = models + [model]` gather them too.
+    stores = within(trace.stores, repeat.loops[0])
+    if any(isinstance(store.site.node, cst.Call) and store.value in made for store in stores):
+        return True
+    bound = (binding.value for step in repeat.call.path() for binding in step.context.scope.history)
+    return any(isinstance(value, Seq) and len(made.intersection(_held(value))) > 1 for value in bound)
 
 
 def _held(value: Value) -> Iterator[Value]:

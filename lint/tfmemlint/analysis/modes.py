@@ -1,6 +1,7 @@
 """Which TensorFlow a program is written for, and whether it runs eagerly."""
 
 from tfmemlint.analysis.events import Call, Event
+from tfmemlint.analysis.flow import is_kind
 from tfmemlint.analysis.symbols import literal
 from tfmemlint.analysis.trace import Trace, per_trace
 from tfmemlint.analysis.values import Const
@@ -53,7 +54,13 @@ def _has_old_keras(trace: Trace) -> bool:
     if on_its_own and any(map(_has_keras_1_keywords, trace.all_calls)):
         return True
     modern = trace.tagged("eager-only") or any(name.startswith(_ONLY_IN_2) for name in (*spelled, *trace.imported))
-    return on_its_own and not modern and _fails_on_keras_3(trace)
+    return on_its_own and not modern and _fails_on_keras_3(trace) and not any(map(_reads_a_tensor, trace.all_calls))
+
+
+def _reads_a_tensor(call: Call) -> bool:
+    """It gives NumPy or a model a tensor as data, which only works eagerly."""
+    takes_data = call.name.startswith("np.") or (call.name.startswith("model.") and "runs" in call.api.tags)
+    return takes_data and any(is_kind(value, "tensor") for value in call.args)
 
 
 def _fails_on_keras_3(trace: Trace) -> bool:

@@ -11,6 +11,7 @@ import libcst as cst
 from tfmemlint.analysis.counts import pass_count
 from tfmemlint.analysis.definitions import Class, Instance
 from tfmemlint.analysis.events import Call
+from tfmemlint.analysis.fed_rows import subscripts
 from tfmemlint.analysis.flow import ingredients, is_kind, made_by
 from tfmemlint.analysis.repeats import FEW, Repeat, changes, made_in
 from tfmemlint.analysis.symbols import assumed, assumed_int, is_textual, modulo
@@ -234,9 +235,7 @@ def _sizes(value: Value) -> tuple[Value, ...]:
     if made and made.name.startswith(("tf.zeros", "tf.ones", "tf.random.normal", "tf.random.uniform")):
         given = made.argument("shape", 0)
         return given.items.values if isinstance(given, Seq) else ()
-    key = made.args[0] if made and made.name.endswith(".__getitem__") and made.args else getattr(value, "member", None)
-    cuts = key.items.values if isinstance(key, Seq) else (key,)
-    return tuple(cut.stop for cut in cuts if isinstance(cut, Slice) and _starts_fixed(cut))
+    return tuple(cut.stop for cut in subscripts(value) if isinstance(cut, Slice) and _starts_fixed(cut))
 
 
 def _starts_fixed(cut: Slice) -> bool:
