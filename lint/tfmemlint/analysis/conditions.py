@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 from tfmemlint.analysis.definitions import Bound, Class, Deferred, Function, Instance, Module, Native
@@ -29,6 +30,7 @@ from tfmemlint.analysis.values import (
 from tfmemlint.source.fragment import Site
 
 Facts = Mapping[Hashable, Any]
+MAX_FACTS = 256  # past which the oldest are forgotten, since each branch has its own copy
 _NEVER_NONE = (Obj, Seq, Dict, Function, Class, Bound, Module, Native, Slice, Stream, Index)
 _ALWAYS_TRUE_KINDS = ("config", "gpu_options", "run_config", "session", "strategy", "model", "layer", "graph")
 
@@ -44,7 +46,7 @@ class Arm:
 
 
 def learn(facts: Facts, condition: Value, taken: bool) -> Facts:
-    known = dict(facts)
+    known = dict(facts if len(facts) < MAX_FACTS else islice(facts.items(), len(facts) // 4, None))
     pending = [(condition, taken)]
     while pending:
         condition, taken = pending.pop()

@@ -57,13 +57,13 @@ class Loops(Expressions, ABC):
             outcome = run(0)
         if count == 1 or outcome.stops is TRUE:
             loop.count = loop.count if count == 1 else Const(1)
-        elif self.idleness.deeds == deeds and self.idleness.has_wasted(site.node, IDLE_LOOP_STEPS):
+        elif self._is_idle(loop, deeds):
             outcome = self._skip_later_passes(loop, log, outcome)
         elif isinstance(count, int) and self._worth_unrolling(loop, stream, count, self.steps - steps):
             outcome = self._unroll(run, outcome, count)
         else:
             outcome = self._later_passes(loop, log, outcome, lambda: run(None))
-            self.idleness.note(site.node, max(self.steps - steps - 10, 0), deeds)
+            self._note_cost(loop, steps, deeds)
         return Exit(outcome.returns, outcome.returns, outcome.returns)
 
     def while_loop(self, node: cst.While, body: Callable[[], Exit]) -> Exit:
@@ -75,13 +75,23 @@ class Loops(Expressions, ABC):
             loop.test = self.evaluate(node.test)
             return BREAKS if self.decide(loop.test) is False else body()
 
+        steps, deeds = self.steps, self.idleness.deeds
         with self.watching() as log:
             outcome = self._run_pass(loop, 0, Unknown, lambda _: body())
         if outcome.stops is TRUE:
             loop.count = Const(1)
+        elif self._is_idle(loop, deeds):
+            outcome = self._skip_later_passes(loop, log, outcome)
         else:
             outcome = self._later_passes(loop, log, outcome, lambda: self._run_pass(loop, None, Unknown, later))
+            self._note_cost(loop, steps, deeds)
         return Exit(outcome.returns, outcome.returns, outcome.returns)
+
+    def _is_idle(self, loop: Loop, deeds_before: int) -> bool:
+        return self.idleness.deeds == deeds_before and self.idleness.has_wasted(loop.site.node, IDLE_LOOP_STEPS)
+
+    def _note_cost(self, loop: Loop, steps_before: int, deeds_before: int) -> None:
+        self.idleness.note(loop.site.node, max(self.steps - steps_before - 10, 0), deeds_before)
 
     def _run_pass(
         self, loop: Loop, number: int | None, item: Callable[[], Value], body: Callable[[Value], Exit]

@@ -12,7 +12,7 @@ from tfmemlint.analysis.definitions import Binding, Function, Manager
 from tfmemlint.analysis.exits import BREAKS, CONTINUES, RETURNS, STAYS, Exit, merge_exits
 from tfmemlint.analysis.loops import Loops
 from tfmemlint.analysis.machine import Change, ProgramEndsError
-from tfmemlint.analysis.values import ABSENT, FALSE, NONE, TRUE, Choice, Unknown, Value, options
+from tfmemlint.analysis.values import ABSENT, FALSE, NONE, TRUE, Choice, Const, Dict, Seq, Slice, Unknown, Value, options
 from tfmemlint.source.fragment import Site
 
 RETURNED = "<returned>"
@@ -70,8 +70,12 @@ class Statements(Loops, ABC):
             values = [ABSENT] * len(targets)
         elif isinstance(value, Choice):
             return self.for_each_option(value, lambda option: self._assign_each(targets, option, site))
-        elif any(isinstance(target, cst.StarredElement) for target in targets):
-            values = [Unknown(sources=(value,)) for _ in targets]
+        elif stars := [place for place, target in enumerate(targets) if isinstance(target, cst.StarredElement)]:
+            whole = Seq(self.elements(value, site)) if isinstance(value, Dict | Const) else value
+            before, after = stars[0], len(targets) - stars[0] - 1
+            rest = self.item(whole, Slice(Const(before), Const(-after or None)), site)
+            values = [self.item(whole, Const(place), site) for place in (*range(before), *range(-after, 0))]
+            values.insert(before, Seq(rest.items) if isinstance(rest, Seq) else Unknown(sources=(value,)))
         else:
             values = self.unpack(value, len(targets), site)
         for target, part in zip(targets, values, strict=True):
@@ -248,7 +252,7 @@ class Statements(Loops, ABC):
         self.bind(node.name.value, self.make_class(node, lambda: self.block(node.body.body)), self.site(node))
 
     def _import(self, node: cst.Import | cst.ImportFrom) -> None:
-        self.import_names(cst.Module([]).code_for_node(node))
+        self.import_names(self.fragment.code_of(node))
 
     def _delete(self, node: cst.Del) -> None:
         self.assign(node.target, ABSENT)

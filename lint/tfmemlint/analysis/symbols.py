@@ -169,15 +169,19 @@ def lift(result: Any, fn: Callable[..., Any] | None = None, inputs: tuple[Value,
 
 def substitute(value: Value, old: Value, new: Value) -> Value:
     """Only looks inside expressions and tuples; objects stay as they are."""
-    if value is old:
-        return new
+    return _replaced(value, {old: new})
+
+
+def _replaced(value: Value, done: dict[Value, Value]) -> Value:
+    if value in done:
+        return done[value]
     if isinstance(value, Expr):
-        inputs = tuple(substitute(part, old, new) for part in value.inputs)
-        return value if inputs == value.inputs else compute(value.fn, *inputs, textual=value.textual)
-    if isinstance(value, Seq) and value.type is tuple and not value.items.open:
-        inputs = tuple(substitute(part, old, new) for part in value.items.values)
-        return value if inputs == value.items.values else Seq(inputs, tuple)
-    return value
+        inputs = tuple(_replaced(part, done) for part in value.inputs)
+        done[value] = value if inputs == value.inputs else compute(value.fn, *inputs, textual=value.textual)
+    elif isinstance(value, Seq) and value.type is tuple and not value.items.open:
+        inputs = tuple(_replaced(part, done) for part in value.items.values)
+        done[value] = value if inputs == value.items.values else Seq(inputs, tuple)
+    return done.get(value, value)
 
 
 def negate(value: Value) -> Value:

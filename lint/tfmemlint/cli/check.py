@@ -16,6 +16,7 @@ from tfmemlint.report import terminal
 from tfmemlint.report.formats import Format, render
 from tfmemlint.report.text import counted, printable
 from tfmemlint.request import Request
+from tfmemlint.source.files import MIB, size_limit
 
 _STDIN = "-"
 _STDIN_NAME = "stdin.py"
@@ -86,7 +87,8 @@ def command(
     with progress_bar() as progress:
         request = Request(paths or [os.curdir], overrides, config, force_exclude, not no_cache, progress=progress)
         if from_stdin:
-            name, data = os.path.abspath(stdin_filename or _STDIN_NAME), sys.stdin.buffer.read()
+            name = os.path.abspath(stdin_filename or _STDIN_NAME)
+            data = sys.stdin.buffer.read(size_limit(name) + 1)
             outcome = on_stdin(request, name, data, fix=fix or diff, unsafe=unsafe_fixes)
         else:
             outcome = on_disk(request, fix=fix or diff, unsafe=unsafe_fixes, write=not diff)
@@ -100,6 +102,8 @@ def command(
         _record(outcome, write_baseline)
     elif from_stdin and fix:
         streams.out(next((after.data for _, after in outcome.changes), data))
+        while len(data) > size_limit(name) and (rest := sys.stdin.buffer.read(MIB)):
+            streams.out(rest)  # an editor replaces its text with what we print
         _print_report(outcome, output_format, to_stderr=True)
     else:
         _print_report(outcome, output_format, to_stderr=False)

@@ -43,7 +43,7 @@ from tfmemlint.analysis.values import (
     Unknown,
     Value,
 )
-from tfmemlint.frameworks.handlers import handles
+from tfmemlint.frameworks.handlers import handles, singleton
 
 if TYPE_CHECKING:
     from tfmemlint.analysis.interpreter import Interpreter
@@ -57,6 +57,7 @@ _PURE: dict[str, Callable[..., Any]] = {
     **{f"builtins.{fn.__name__}": fn for fn in (int, float, bool, abs, min, max, divmod)},
     **{f"math.{fn.__name__}": fn for fn in (math.ceil, math.floor, math.sqrt, math.log, math.log2, math.prod)},
     **{"np.ceil": math.ceil, "np.floor": math.floor, "np.prod": math.prod, "np.int": int, "builtins.long": int},
+    **{f"math.{fn.__name__}": fn for fn in (math.cos, math.sin, math.tanh, math.exp, math.pow, math.log10)},
     "builtins.round": rounded,
 }
 _PURE_TEXT: dict[str, Callable[..., Any]] = {
@@ -65,6 +66,11 @@ _PURE_TEXT: dict[str, Callable[..., Any]] = {
     **{"os.path.join": _join_path, "os.path.dirname": os.path.dirname, "os.path.basename": os.path.basename},
     **dict.fromkeys(("os.path.abspath", "os.path.realpath", "os.path.normpath"), os.path.normpath),
 }
+
+
+@singleton("math.pi")
+def _pi(machine: "Interpreter") -> Value:
+    return Const(math.pi)
 
 
 @handles(*_PURE, *_PURE_TEXT, quiet=True)

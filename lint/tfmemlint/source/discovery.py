@@ -1,16 +1,19 @@
 """Finds the files of a root, and sorts the paths that were named into their roots."""
 
 import os
-from collections.abc import Iterable
+import re
+from collections.abc import Container, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
-from tfmemlint.errors import UsageError
+from tfmemlint.errors import SourceError, UsageError
 from tfmemlint.paths import folders_up, git_root, is_within, relative, shown
 from tfmemlint.settings.loading import SETTINGS_FILES, settings_file_in
 from tfmemlint.settings.patterns import Patterns, compiled, from_settings
 from tfmemlint.settings.roots import Root, Roots
+from tfmemlint.source.files import read_bytes
 from tfmemlint.source.kinds import kind_of
 
 if TYPE_CHECKING:
@@ -23,6 +26,7 @@ SKIPPED_FOLDERS = frozenset({
 })  # fmt: skip
 # What a virtualenv or a conda environment holds, whatever its name.
 _ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
+_SHARED_FOLDERS = ("/tmp", "/private/tmp")
 
 
 @dataclass
@@ -33,24 +37,38 @@ class Selection:
     named: list[str] = field(default_factory=list)  # files and folders
     files: list[str] = field(default_factory=list)  # the named files, and those found in the named folders
     buffered: list[str] = field(default_factory=list)
+    linked: list[str] = field(default_factory=list)  # links in the named folders to other files of the root
 
     @cached_property
     def all_files(self) -> list[str]:
         """Every file that the analysis may use. The root is walked only when this is first read."""
-        walked = () if self.root.path in self.named else walk(self.root)
-        return sorted({*walked, *self.files, *self.buffered})
+        walked = () if self.root.path in self.named else walk(self.root, self._folders_wanted())
+        return sorted({*walked, *self.files, *self.linked, *self.buffered})
+
+    def _folders_wanted(self) -> set[str] | None:
+        """A home folder or the like is no project: of its folders, only those that the files mention are searched."""
+        path = self.root.path
+        if self.root.has_settings or path not in (os.path.expanduser("~"), os.path.dirname(path), *_SHARED_FOLDERS):
+            return None
+        words = {relative(named, path).partition("/")[0] for named in self.named}
+        for named in self.files:
+            with suppress(SourceError):
+                words.update(re.findall(r"[\w-]+", read_bytes(named).decode(errors="replace")))
+        return words
 
 
-def walk(root: Root) -> list[str]:
-    """The root's own files. Symbolic links are not followed: their targets are found anyway, or are not the root's."""
-    return sorted(_scan(root, root.path).files)
+def walk(root: Root, folders: Container[str] | None = None) -> list[str]:
+    """The root's own files, and its links to them, which can be imported. `folders` limits the top level."""
+    found = _scan(root, root.path, folders)
+    return sorted(found.files + found.links)
 
 
 def named_files(request: "Request") -> list[Selection]:
     """As in Ruff, a path that is named is checked even if it is excluded, unless `force_exclude` is set."""
     for path in request.paths:
         if not os.path.exists(path) and os.path.abspath(path) not in request.buffers:
-            raise UsageError(f"{path}: no such file or folder")
+            reason = "it is a link that leads nowhere" if os.path.islink(path) else "no such file or folder"
+            raise UsageError(f"{path}: {reason}")
     roots = Roots(request.overrides, request.config)
     paths = sorted({os.path.abspath(path) for path in request.paths})
     folders = sorted([*filter(os.path.isdir, paths), *request.workspace])
@@ -62,10 +80,11 @@ def named_files(request: "Request") -> list[Selection]:
             return
         selection = selections.setdefault(root.path, Selection(root))
         selection.named.append(path)
-        found = _scan(root, path) if os.path.isdir(path) else _Found([path], [], [])
+        found = _scan(root, path) if os.path.isdir(path) else _Found([path], [], [], [])
         if found.unreadable:
             raise UsageError(found.unreadable[0])
         selection.files += found.files
+        selection.linked += found.links
         for nested in found.nested_roots:
             select(nested)
 
@@ -91,6 +110,7 @@ def is_excluded(root: Root, path: str) -> bool:
 
 class _Found(NamedTuple):
     files: list[str]
+    links: list[str]
     nested_roots: list[str]
     unreadable: list[str]  # a message for each folder that could not be listed
 
@@ -103,8 +123,8 @@ class _Filter(NamedTuple):
         return _Filter(self.patterns, self.prefix + name)
 
 
-def _scan(root: Root, start: str) -> _Found:
-    found = _Found([], [], [])
+def _scan(root: Root, start: str, folders: Container[str] | None = None) -> _Found:
+    found = _Found([], [], [], [])
     pending = [(start, _filter(from_settings(root.settings.exclude), root.base, start), _inherited(root, start))]
     while pending:
         folder, excludes, ignores = pending.pop()
@@ -127,10 +147,14 @@ def _scan(root: Root, start: str) -> _Found:
             ignores = _ignore_file(folder, ".gitignore", folder) + ignores
         for name, entry in entries.items():
             if entry.is_dir(follow_symlinks=False):
-                if name not in SKIPPED_FOLDERS and _is_kept(name := f"{name}/", excludes, ignores):
+                is_wanted = name not in SKIPPED_FOLDERS and (folders is None or folder != start or name in folders)
+                if is_wanted and _is_kept(name := f"{name}/", excludes, ignores):
                     pending.append((entry.path, excludes.entering(name), [each.entering(name) for each in ignores]))
-            elif kind_of(name) and entry.is_file(follow_symlinks=False) and _is_kept(name, excludes, ignores):
-                found.files.append(entry.path)
+            elif kind_of(name) and _is_kept(name, excludes, ignores):
+                if entry.is_file(follow_symlinks=False):
+                    found.files.append(entry.path)
+                elif os.path.isfile(entry) and is_within(os.path.realpath(entry), os.path.realpath(root.path)):
+                    found.links.append(entry.path)
     return found
 
 

@@ -10,6 +10,7 @@ from tfmemlint.errors import SourceError
 from tfmemlint.findings import Edit, Position, Span
 from tfmemlint.source.document import Document
 from tfmemlint.source.kinds import kind_of
+from tfmemlint.source.limits import refuse_too_long
 from tfmemlint.source.notebook import Notebook, notebook_text
 
 MIB = 1024 * 1024
@@ -27,16 +28,20 @@ class SourceFile:
 
     @classmethod
     def decode(cls, path: str, data: bytes) -> "SourceFile":
+        _require_fitting(path, len(data))
         try:
             # As in Python itself, a line may end in CR, and a coding line may be in the coding that it names.
             head = iter(data[:HEAD_BYTES].decode(errors="replace").encode().splitlines(keepends=True))
             encoding, _ = tokenize.detect_encoding(lambda: next(head, b""))
-            return cls(path, data.decode(encoding), encoding)
+            source = cls(path, data.decode(encoding), encoding)
         except UnicodeDecodeError as error:
             reason = f"can't be decoded: byte 0x{error.object[error.start]:02x} is not valid {error.encoding}"
             raise SourceError(path, reason, error.object.count(b"\n", 0, error.start) + 1) from error
         except (SyntaxError, UnicodeError, LookupError) as error:
             raise SourceError(path, f"can't be decoded: {error}") from error
+        if source.kind == "python":
+            refuse_too_long(path, source.text)
+        return source
 
     @classmethod
     def from_cells(cls, path: str, cells: Mapping[int, str]) -> "SourceFile":
@@ -102,14 +107,21 @@ class Files:
         return self.read(span.path).document(span.cell)
 
 
+def size_limit(path: str) -> int:
+    return MAX_NOTEBOOK_BYTES if kind_of(path) == "notebook" else MAX_FILE_BYTES
+
+
+def _require_fitting(path: str, size: int) -> None:
+    if size > size_limit(path):
+        raise SourceError(path, f"is larger than the limit of {size_limit(path) // MIB} MiB")
+
+
 def read_bytes(path: str) -> bytes:
-    limit = MAX_NOTEBOOK_BYTES if kind_of(path) == "notebook" else MAX_FILE_BYTES
     try:
         status = os.stat(path)
         if not stat.S_ISREG(status.st_mode):
             raise SourceError(path, "is not a regular file")
-        if status.st_size > limit:
-            raise SourceError(path, f"is larger than the limit of {limit // MIB} MiB")
+        _require_fitting(path, status.st_size)
         with open(path, "rb") as file:
             return file.read()
     except OSError as error:

@@ -9,7 +9,7 @@ KINDS: dict[str, Kind] = {
     ".py": "python",
     ".ipynb": "notebook",
     **dict.fromkeys((".sh", ".bash", ".slurm", ".sbatch"), "launcher"),
-    **dict.fromkeys((".yaml", ".yml", ".json", ".toml"), "config"),
+    **dict.fromkeys((".yaml", ".yml", ".json", ".toml", ".ini", ".cfg", ".conf"), "config"),
 }
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from tfmemlint.errors import SourceError
 from tfmemlint.source.json_spans import Located, locate, parse_json
+from tfmemlint.source.limits import refuse_too_long
 
 # Python's json joins an escaped surrogate pair into one character.
 _CHARACTER = re.compile(r"(?i)\\ud[89ab]..\\ud[c-f]..|\\u....|\\.|[^\\]")
@@ -17,6 +18,7 @@ class Notebook:
     def __init__(self, path: str, text: str) -> None:
         self.text = text
         self.cells = _code_cells(path, parse_json(path, text))
+        refuse_too_long(path, "\n".join(self.cells.values()))
 
     @cached_property
     def _sources(self) -> dict[int, Located]:

@@ -11,7 +11,6 @@ from tfmemlint.source.document import Document
 from tfmemlint.source.files import SourceFile
 from tfmemlint.source.limits import refuse_too_deep
 from tfmemlint.source.masks import readable
-from tfmemlint.source.shell.script import Script
 
 if TYPE_CHECKING:
     import libcst
@@ -56,6 +55,8 @@ def _located(document: Document, text: str, line: int, column: int) -> SourceErr
 
 def require_valid(source: SourceFile) -> None:
     if source.kind == "launcher":
+        from tfmemlint.source.shell.script import Script
+
         Script(source.document(None)).require_valid()
     elif source.kind != "notebook" and format_of(source.path):
         load_config(source)
