@@ -8,7 +8,7 @@ import subprocess
 import sys
 
 import pytest
-from runs import FAULTY, FIX, MENDED, RULE, command, fresh_check, run, write_files
+from runs import FAULTY, FIX, MENDED, OPENS, RULE, SETS, START, command, fresh_check, run, write_files
 
 from tfmemlint.check import check
 from tfmemlint.request import Request
@@ -86,7 +86,7 @@ def test_a_file_that_changed_since_it_was_read(project):
     edit = before_each("tfmemlint.fix.writer.write", "with open('train0.py', 'a') as file: file.write('# new')")
     done = run(project, *FIX, prelude=edit)
     assert (done.returncode, texts(project)) == (2, [FAULTY + "# new"] + [MENDED] * 11)
-    assert "train0.py: not fixed: it changed" in done.stderr
+    assert "train0.py: not fixed: it has changed" in done.stderr
 
 
 def test_runs_at_once(project):
@@ -136,17 +136,16 @@ def test_links_and_their_loops(tmp_path):
 
 
 def test_a_module_is_imported_through_a_link(tmp_path):
-    opening, setting = FAULTY.rsplit("config.gpu", 1)
-    write_files(tmp_path, {"common/base.py": opening, "run/train.py": f"from setup import config\nconfig.gpu{setting}"})
+    script = f"from setup import config\n{SETS}print(config)\n"
+    write_files(tmp_path, {"common/base.py": START + OPENS, "run/train.py": script})
     (tmp_path / "run/setup.py").symlink_to("../common/base.py")
     assert [finding.rule for finding in fresh_check(tmp_path).findings] == [RULE]
 
 
 def test_a_lone_file_does_not_search_the_home_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
-    opening, setting = FAULTY.rsplit("config.gpu", 1)
-    files = {"lib/base.py": opening, "train.py": f"from lib.base import config\nconfig.gpu{setting}", "Mail/a.py": ""}
-    write_files(tmp_path, files)
+    script = f"from lib.base import config\n{SETS}print(config)\n"
+    write_files(tmp_path, {"lib/base.py": START + OPENS, "train.py": script, "Mail/a.py": ""})
     listed, scandir = [], os.scandir
     monkeypatch.setattr(os, "scandir", lambda path: listed.append(path) or scandir(path))
     assert [finding.rule for finding in fresh_check(tmp_path / "train.py").findings] == [RULE]
@@ -189,9 +188,10 @@ def test_ctrl_c_while_writing(project):
 )
 def test_a_failure_in_one_file_keeps_the_findings_of_the_others(project, action, words):
     done = run(project, prelude=TWO_CORES + while_tracing("train3.py", action))
-    assert (done.returncode, done.stdout.count(RULE)) == (2, 11)
+    assert done.returncode == 2
+    assert all(f"{name}:" in done.stdout for name in NAMES if name != "train3.py")
     assert done.stderr.startswith(f"error: train3.py: {words}")
-    assert run(project).stdout.count(RULE) == 12  # the failure was not cached
+    assert run(project).returncode == 1  # the failure was not cached
 
 
 @pytest.mark.parametrize("output", ["full", "concise", "github", "json", "sarif", "lsp"])

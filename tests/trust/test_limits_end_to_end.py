@@ -89,5 +89,4 @@ def test_a_broken_script_is_a_finding(start, code, tmp_path):
 def test_a_broken_module_that_a_script_needs_is_a_finding(tmp_path):
     write_files(tmp_path, {"train.py": START + "import sizes\ntf.zeros(sizes.BATCH)\n", "sizes.py": "BATCH = (\n"})
     assert found(tmp_path) == [("sizes.py", "syntax-error")]
-    done = run(tmp_path, "train.py")
-    assert "sizes.py" in done.stdout + done.stderr
+    assert found(tmp_path / "train.py") == [("sizes.py", "syntax-error")]

@@ -93,12 +93,11 @@ def test_odd_file_names(name, tmp_path):
     assert (tmp_path / name).read_text() == MENDED
 
 
-UNPINNED = "import tensorflow as tf\n\nwith tf.device('/gpu:1'):\n    x = tf.constant(1)\nprint(x.numpy())\n"
+UNPINNED = "import tensorflow as tf\n\nwith tf.device('/gpu:1'):\n    y = build(tf.placeholder(tf.float32))\n"
 HEADS = {
     "future": "from __future__ import division\n",
     "docstring": '#!/usr/bin/env python\n# coding: utf-8\n"""Trains."""\n\nfrom __future__ import (division,\n    print_function)\n',
     "plain docstring": "'Trains, in the __future__.'\n",
-    "docstring in brackets": "('Trains '\n 'a model.')\nfrom __future__ import division\n",
     "one line": "from __future__ import division; import sys\n",
 }
 

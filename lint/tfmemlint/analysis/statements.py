@@ -12,7 +12,20 @@ from tfmemlint.analysis.definitions import Binding, Function, Manager
 from tfmemlint.analysis.exits import BREAKS, CONTINUES, RETURNS, STAYS, Exit, merge_exits
 from tfmemlint.analysis.loops import Loops
 from tfmemlint.analysis.machine import Change, ProgramEndsError
-from tfmemlint.analysis.values import ABSENT, FALSE, NONE, TRUE, Choice, Const, Dict, Seq, Slice, Unknown, Value, options
+from tfmemlint.analysis.values import (
+    ABSENT,
+    FALSE,
+    NONE,
+    TRUE,
+    Choice,
+    Const,
+    Dict,
+    Seq,
+    Slice,
+    Unknown,
+    Value,
+    options,
+)
 from tfmemlint.source.fragment import Site
 
 RETURNED = "<returned>"
@@ -28,8 +41,9 @@ class Statements(Loops, ABC):
     @abstractmethod
     def make_class(self, node: cst.ClassDef, body: Callable[[], object]) -> Value: ...
 
-    def block(self, statements: Sequence[cst.CSTNode]) -> Exit:
-        for done, statement in enumerate(statements, 1):
+    def block(self, statements: Sequence[cst.CSTNode], start: int = 0) -> Exit:
+        for position in range(start, len(statements)):
+            statement = statements[position]
             walk = _WALKERS.get(type(statement))
             try:
                 outcome = (walk(self, statement) if walk else None) or STAYS
@@ -39,9 +53,9 @@ class Statements(Loops, ABC):
                 raise
             if outcome.leaves is FALSE:
                 continue
-            if done == len(statements):
+            if position + 1 == len(statements):
                 return outcome
-            return self._unless_left(statement, outcome, partial(self.block, statements[done:]))
+            return self._unless_left(statement, outcome, partial(self.block, statements, position + 1))
         return STAYS
 
     def _unless_left(self, node: cst.CSTNode, outcome: Exit, rest: Callable[[], Exit]) -> Exit:

@@ -35,22 +35,32 @@ def parse_whole(document: Document) -> "libcst.Module":
 
 def _located(document: Document, text: str, line: int, column: int) -> SourceError:
     """libcst names no place for a bad token, and overshoots for the rest, so Python's own parser is asked."""
-    import ast
-
     reason = "invalid syntax"
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            ast.parse(text)
-    except SyntaxError as error:
+    if isinstance(error := _python_objection(text), SyntaxError):
         reason, line, column = error.msg, error.lineno or line, error.offset or 1
-    except (ValueError, RecursionError, MemoryError):
-        pass
     lines = text.split("\n")
     line = min(max(line, 1), len(lines))
     length = len(document.lines[line - 1])
     column = min(max(column + length - len(lines[line - 1]), 1), length + 1)
     reason = re.sub(r" \(detected at line \d+\)", "", reason)
     return SourceError(document.path, f"can't be parsed: {reason}", line, column, document.cell)
+
+
+def require_parsable(document: Document) -> None:
+    """Far quicker than `parse_whole` for good code, and stricter than tree-sitter, which lets wrong indents by."""
+    if _python_objection(document.text) and _python_objection(readable(document).text):
+        parse_whole(document)  # it may only be newer than our own Python
+
+
+def _python_objection(text: str) -> Exception | None:
+    import ast
+
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            ast.parse(text)
+    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+        return error
+    return None
 
 
 def require_valid(source: SourceFile) -> None:
