@@ -1,6 +1,6 @@
 import pytest
 
-from tfmemlint.memory.applications import application, application_names, default_input_shape
+from tfmemlint.memory.applications import application, application_names, default_input_shape, share_kept
 from tfmemlint.memory.datasets import DATASETS
 from tfmemlint.memory.hardware import MIB
 
@@ -51,6 +51,7 @@ def test_every_model_has_sensible_sizes(name):
     model = application(name, default_input_shape(name))
     assert 0 < model.trainable_weights <= model.weights
     assert 0 < model.largest_output < model.activations
+    assert share_kept(name, 0) == 1 > share_kept(name, 10) > share_kept(name, -1) == 0
     assert application(name, (1, 1, 1)).activations > 0
 
 

@@ -8,6 +8,7 @@ import pytest
 from tfmemlint.check import check
 from tfmemlint.memory.static import summary
 from tfmemlint.memory.static.operation import RULES, rows
+from tfmemlint.memory.static.scale import is_worth_counting
 from tfmemlint.request import Request
 from tfmemlint.runner.single import trace_command
 
@@ -43,6 +44,7 @@ LAYERS = [
     ((4, 6), "Reshape((-1, 3)), layers.Permute((2, 1)), layers.Dense(1)", (3, 1), 9),
     ((7,), "Embedding(100, 6)", (7, 6), 600),
     ((7, 3), "Bidirectional(layers.LSTM(5, return_sequences=True))", (7, 10), 360),
+    ((4, 9, 9, 3), "ConvLSTM2D(2, 3, return_sequences=True)", (4, 7, 7, 2), 368),
     ((7, 3), "GRU(5, reset_after=False)", (5,), 135),
     ((7, 8, 8, 3), "TimeDistributed(layers.Conv2D(2, 3)), layers.Dense(1)", (7, 6, 6, 1), 59),
 ]
@@ -114,3 +116,13 @@ def test_the_setting_is_asked_for_only_where_some_gpu_is_too_small(tmp_path, bat
 def test_the_lower_bound_holds_on_all_that_was_measured(command):
     result = subprocess.run([sys.executable, *command], cwd=BENCHMARKS, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
+
+
+@pytest.mark.parametrize(
+    ("side", "batch", "settings", "counted"),
+    [(32, 64, {}, False), (32, 64, {"gpu": "T4"}, True), (4096, 8, {}, True), (32, 2**17, {}, True)],
+)
+def test_a_deep_model_is_counted_only_if_it_could_exceed_the_budget(tmp_path, side, batch, settings, counted):
+    source = ONE_LAYER.format(sample=(side, side, 3), layer=", layers.".join(["Conv2D(64, 1)"] * 20))
+    (script := tmp_path / "train.py").write_text(f"{source}model.fit(x, y, batch_size={batch})")
+    assert is_worth_counting(trace_command(Request([str(script)], settings, cache=False), ())) == counted

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from tfmemlint.analysis.events import Call
 from tfmemlint.analysis.flow import ancestry, is_kind, made_by
-from tfmemlint.analysis.symbols import assumed
+from tfmemlint.analysis.symbols import assumed, assumed_int
 from tfmemlint.analysis.trace import Trace
 from tfmemlint.analysis.values import Choice, Dict, Opaque, Seq, Value
 from tfmemlint.frameworks.arrays import shape_of, type_width, width_of
@@ -21,18 +21,16 @@ def arrays_in(trace: Trace, call: Call) -> dict[Value, int]:
     names = ("x", "y") if is_keras else _PARAMETERS
     given = [value for name in names if (value := call.argument(name))] or call.args[:1]
     arrays = [array for value in given for array in _arrays(value, 0)]
-    if not arrays:
-        return {}
-    graph = Graph(trace, Setting(call))
-    if call.name == RESIZE:  # integers are resized on the CPU
-        return {array: single(graph.data(call.result)).size for array in arrays[:1] if width_of(array) >= _FLOAT_WIDTH}
+    if call.name == RESIZE:
+        floats = [array for array in arrays[:1] if width_of(array) >= _FLOAT_WIDTH]  # integers are resized on the CPU
+        return {array: single(Graph(trace, Setting(call)).data(call.result)).size for array in floats}
     dtype = call.argument("dtype", 1 if call.name == "tf.cast" else None)
     # Only the training part is sure to be there at once.
-    share = 1 - (graph.constant(call.keywords["validation_split"]) or 0.5) if "validation_split" in call.keywords else 1
+    share = 1 - (assumed(call.keywords["validation_split"]) or 0.5) if "validation_split" in call.keywords else 1
 
     def size(array: Value) -> int:
         width = (type_width(dtype) or 1) if dtype else min(width_of(array), _FLOAT_WIDTH if is_keras else 8)
-        return int(share * width * count(map(graph.size, shape_of(array) or ())))
+        return int(share * width * count(map(assumed_int, shape_of(array) or ())))
 
     return {array: size(array) for array in arrays}
 

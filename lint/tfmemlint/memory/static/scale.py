@@ -12,7 +12,8 @@ from tfmemlint.analysis.symbols import assumed
 from tfmemlint.analysis.trace import Trace, per_trace
 from tfmemlint.analysis.values import Const, Expr, Flag, Seq, Value
 from tfmemlint.frameworks.arrays import shape_of
-from tfmemlint.memory.budget import ask_for_card, budget_at, declared_card
+from tfmemlint.memory.budget import Budget, ask_for_card, budget_at, declared_card
+from tfmemlint.memory.hardware import LARGEST_GPU_BYTES
 from tfmemlint.memory.static.operation import row_for
 from tfmemlint.memory.static.pipelines import DEFAULT_BATCH
 
@@ -20,6 +21,8 @@ FEW_LAYERS = 16  # these are counted sooner than guessed at
 _BYTES = 4
 _COPIES_OF_A_WEIGHT = 3  # with two optimizer slots
 _WIDEST_AT_FULL_SIZE = 128  # channels; wider convolutions work on smaller maps
+_FLATTENED_WIDTH = 8  # values for each pixel of the input that are left when a deep model flattens its maps
+_GATES = 5  # of an LSTM, and its output
 _APPLICATION_WIDTH = 2000  # values that the heaviest of `keras.applications` keeps for each pixel
 _APPLICATION_PIXELS = 331 * 331
 _SAMPLE_SHAPES = ("input_shape", "batch_input_shape", "target_size", "image_size", "input_length")
@@ -30,8 +33,9 @@ _WIDE = ("dense", "convolution", "recurrent", "attention", *_TABLES)
 @per_trace
 def is_worth_counting(trace: Trace) -> bool:
     layers = [*trace.making("layer", "model", "variable"), *trace.tagged("scoped-weights")]
-    if len(layers) <= FEW_LAYERS or declared_card(trace) or not (budget := budget_at(trace, layers[-1])):
+    if len(layers) <= FEW_LAYERS or declared_card(trace):
         return bool(layers)
+    budget = budget_at(trace, layers[-1]) or Budget(LARGEST_GPU_BYTES, declared=False)
     guess = _high_guess(trace, layers)
     if guess <= budget.size:
         ask_for_card(trace, budget, guess)
@@ -40,20 +44,27 @@ def is_worth_counting(trace: Trace) -> bool:
 
 def _high_guess(trace: Trace, layers: list[Call]) -> int:
     """As if each layer worked on the largest sample that the program names, in its largest batch."""
-    samples = list(_samples(trace))
-    positions = max((math.prod(sample[:-1] if len(sample) > 2 else sample) for sample in samples), default=1)
-    width = weights = 0
+    positions = max((math.prod(sample[:-1] if len(sample) > 2 else sample) for sample in _samples(trace)), default=1)
+    applications = sum(layer.name.startswith("keras.applications.") for layer in layers)
+    positions = max(positions, _APPLICATION_PIXELS) if applications else positions
+    width, weights = applications * _APPLICATION_WIDTH, 0
     for layer in set(layers):
-        rule = row.rule if (row := row_for(layer.name)) else ""
-        if layer.name.startswith("keras.applications."):
-            width, positions = width + _APPLICATION_WIDTH, max(positions, _APPLICATION_PIXELS)
-        elif rule in _WIDE and (sizes := [size for value in layer.inputs for size in _sizes(value)]):
-            if rule == "convolution" or (rule == "variable" and len(sizes) > 3):
-                width += min(max(sizes), _WIDEST_AT_FULL_SIZE)
-            else:
-                width += min(sizes) * positions if rule == "attention" else sizes[-1] if rule in _TABLES else max(sizes)
-            weights += math.prod(sizes) * (_WIDEST_AT_FULL_SIZE * positions // 16 if rule == "dense" else 1)
+        row = row_for(layer.name)
+        if row and row.rule in _WIDE and (sizes := [size for value in layer.inputs for size in _sizes(value)]):
+            width += _width(row.rule, sizes, positions)
+            weights += math.prod(sizes) * (positions * _FLATTENED_WIDTH if row.rule == "dense" else 1)
     return _BYTES * (max(_batches(trace)) * positions * width + _COPIES_OF_A_WEIGHT * weights)
+
+
+def _width(rule: str, sizes: list[int], positions: int) -> int:
+    """The values that a layer computes for each pixel or token."""
+    if rule == "convolution" or (rule == "variable" and len(sizes) > 3):
+        return min(max(sizes), _WIDEST_AT_FULL_SIZE)
+    if rule == "attention":
+        return min(sizes) * positions
+    if rule in _TABLES:
+        return sizes[-1] if len(sizes) > 1 else 0
+    return max(sizes) * (_GATES if rule == "recurrent" else 1)
 
 
 def _samples(trace: Trace) -> Iterator[list[int]]:
@@ -64,7 +75,7 @@ def _samples(trace: Trace) -> Iterator[list[int]]:
             yield _sizes(call.argument("shape"))
         elif call.name == "tf.placeholder":
             yield _sizes(call.argument("shape"))[1:]
-        elif call.name.startswith("tf.image.resize") and not call.inside("variable_scope"):
+        elif call.name.startswith("tf.image.resize"):
             yield [*_sizes(call.argument("size", 1)), 1]
         elif call.api.returns == "array":
             yield _sizes(Seq(shape_of(call.result) or ()))[1:]
