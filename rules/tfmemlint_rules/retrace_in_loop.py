@@ -6,7 +6,8 @@ A loop that makes five traces or more of a `tf.function`, because it wraps the f
 Python number or string, a tensor of a changing shape, or a new object.
 
 These are left alone: tensors, variables, NumPy arrays and scalars, booleans and other values that take only a few
-forms, functions with an `input_signature`, and a function that is wrapped anew for each new model.
+forms, functions with an `input_signature`, a function that is wrapped anew for each new model, and one that a helper
+wraps for a loop of its own, unless that helper is known to run five times or more.
 
 ## What happens to memory
 
@@ -52,6 +53,7 @@ dtype, and where the function reads a name that the loop rebinds.
 
 from collections.abc import Iterator
 
+from tfmemlint.analysis.counts import pass_count
 from tfmemlint.analysis.definitions import Wrapped
 from tfmemlint.analysis.events import Call, Pass
 from tfmemlint.analysis.modes import is_eager
@@ -95,6 +97,8 @@ def check(trace: Trace) -> Iterator[Problem]:
     for repeat in repeats(filter(None, wrapped), lambda made, each: wraps_anew(wrapped[made], each)):
         call = wrapped[repeat.call]
         assert isinstance(call.receiver, Wrapped)
+        if _serves_a_whole_run(repeat, call):
+            continue
         yield Problem(
             f"this function is wrapped and traced {repeat.often}, {_EFFECT}",
             "apply `tf.function` once, before the loop, and pass what changes as tensors",
@@ -105,6 +109,13 @@ def check(trace: Trace) -> Iterator[Problem]:
         )
     for repeat in repeats(eager, lambda call, each: True, lambda call, each: made_in(call.receiver, each.loop)):
         yield from _by_argument(trace, repeat)
+
+
+def _serves_a_whole_run(repeat: Repeat, call: Call) -> bool:
+    """A helper wraps it for a loop of its own, as an evaluation does, and nothing shows how often the helper runs."""
+    made = repeat.call
+    is_reused = len(call.context.passes) > len(made.context.passes)
+    return is_reused and not any(made.site.within(loop.site) or pass_count(loop) for loop in repeat.loops)
 
 
 def _by_argument(trace: Trace, repeat: Repeat) -> Iterator[Problem]:
