@@ -126,9 +126,10 @@ def _is_latch(branch: Site, taken: bool) -> bool:
 
 def _answers(block: Site, test: Site) -> bool:
     """The block sets what the test looks at, so that the test comes out the other way from then on."""
-    tested = {_code(part) for part in (*test.find(cst.Name), *test.find(cst.Attribute))}
+    code_of = test.fragment.code_of
+    tested = {code_of(part) for part in (*test.find(cst.Name), *test.find(cst.Attribute))}
     if not tested.isdisjoint(("hasattr", "getattr")):
-        asked = set(re.findall(r"\w+", _code(test.node)))
+        asked = set(re.findall(r"\w+", code_of(test.node)))
         return any(name.value == "setattr" for name in block.find(cst.Name)) or not asked.isdisjoint(rebound(block))
     lines = cst.ensure_type(block.node, cst.IndentedBlock).body
     first_parts = (line.body[0] for line in lines if isinstance(line, cst.SimpleStatementLine))
@@ -136,12 +137,7 @@ def _answers(block: Site, test: Site) -> bool:
     fills_a_cache = bool(test.find(cst.Not)) and any(isinstance(target, cst.Subscript) for target, _ in writes)
     asks_for_absence = fills_a_cache or any(test.find(kind) for kind in (cst.Is, cst.IsNot, cst.In, cst.NotIn))
     return any(
-        _code(target.value if isinstance(target, cst.Subscript) else target) in tested
+        code_of(target.value if isinstance(target, cst.Subscript) else target) in tested
         and (asks_for_absence or (isinstance(value, cst.Name) and value.value in ("True", "False")))
         for target, value in writes
     )
-
-
-def _code(node: cst.CSTNode) -> str:
-    """`Site.text` would work out the positions of the whole function, which is slow."""
-    return cst.Module([]).code_for_node(node)
