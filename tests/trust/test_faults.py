@@ -162,7 +162,8 @@ def test_a_closed_pipe(project):
 
 @pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -signal.SIGKILL)])
 def test_a_run_that_is_stopped_leaves_no_worker(project, number, status):
-    stall = TWO_CORES + while_tracing(NAMES[0], "print(flush=True); time.sleep(300)")
+    until_orphaned = "print(flush=True); list(iter(lambda: time.sleep(0.05) or os.getppid() == PARENT, False))"
+    stall = f"{TWO_CORES}PARENT = os.getpid()\n{while_tracing(NAMES[0], until_orphaned)}"
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     with subprocess.Popen(command(*FIX, prelude=stall), cwd=project, start_new_session=True, **pipes) as process:
         process.stdout.readline()

@@ -65,7 +65,7 @@ BROKEN = {
     "a stray indent": "y = 1\n    z = 2\n",
     "a missing indent": "for i in x:\ny = 1\n",
     "a wrong dedent": "if x:\n        y = 1\n    z = 2\n",
-    "an else of its own": "else:\n    y = 1\n",
+    "an else of its own": "y = 0\nelse:\n    y = 1\n",
     "a merge conflict": "<<<<<<< HEAD\ny = 1\n=======\ny = 2\n>>>>>>> other\n",
     "a function that is never called": "def f(:\n    pass\n",
     "the body of one": "def f():\n    y = = 1\n",
