@@ -11,7 +11,7 @@ _BINDERS = (cst.AssignTarget, cst.AugAssign, cst.For, cst.CompFor)
 
 
 def _targets(site: Site) -> Iterator[cst.Name | cst.Attribute]:
-    pending = [node.target for node in descendants(site.node) if isinstance(node, _BINDERS)]
+    pending: list[cst.BaseExpression] = [node.target for node in descendants(site.node) if isinstance(node, _BINDERS)]
     pending += [node.name for node in site.find(cst.AsName)]
     while pending:
         target = pending.pop()

@@ -64,7 +64,10 @@ def _later_ones_are_used(towers: Towers, first: Call, later: Call) -> bool:
     is_summed = _reaches(first, *(value for each in towers.calls(towers.later) for value in each.inputs))
     if is_summed or _is_handed_on(trace, later, towers.later):
         return True
-    if isinstance(later.result, Instance) and trace.escaped(later.result):
+    owners = (
+        value for value in (later.result, *later.inputs) if isinstance(value, Instance) and towers.tower_of(value)
+    )
+    if any(map(trace.escaped, owners)):  # such as a layer that keeps its output, and goes to a library
         return True
     # A list of all the copies is only spare where the whole program is seen to read its first item alone.
     return any(
