@@ -90,7 +90,7 @@ class Calls(Functions, ABC):
             return NONE
         api = call.api
         if isinstance(call.callee, PassedOver):
-            self._pass_over(call.callee, call)
+            self.pass_over(call.callee.path, call.callee.text, call.inputs)
         if api.tags or api.wakes or api.returns not in _PLAIN_KINDS or call.name.startswith(_NOTABLE):
             self.idleness.deeds += 1
         if "exits" in api.tags:
@@ -111,10 +111,6 @@ class Calls(Functions, ABC):
         else:
             self.escape(*filter(is_code, given))
         return self.result_of(call)
-
-    def _pass_over(self, code: PassedOver, call: Call) -> None:
-        self.trace.passed_over.add(code.path)
-        self.forget_changes(code.text, call.inputs)
 
     def _keeps_nothing(self, call: Call) -> bool:
         root = call.receiver or call.callee

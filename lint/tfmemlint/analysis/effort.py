@@ -11,6 +11,9 @@ from tfmemlint.source.summary import may_matter
 
 MAX_STEPS = 30_000  # statements and calls, per trace
 MAX_OPEN_STEPS = 3_000  # for a function on its own
+# After this many steps, a function that was walked before is passed over, so that the rest of the program is reached.
+PATIENCE = 12_000
+PATIENCE_IN_LIBRARY = 400
 IDLE_FUNCTION_STEPS = 200
 IDLE_LOOP_STEPS = 40
 

@@ -98,6 +98,11 @@ class Functions(Statements, ABC):
         if self.idleness.has_wasted(node, IDLE_FUNCTION_STEPS) and _is_plain(function, (*bound, *call.inputs)):
             self.forget_changes(function.text, (*bound, *call.inputs))
             return Unknown("it does nothing to TensorFlow, and was walked often enough", event=call)
+        if steps > self.patience and node in self.walked and (self.in_library or not may_matter(function.text)):
+            self.pass_over(function.scope.module.path, function.text, (*bound, *call.inputs))
+            call.is_unseen = True
+            return Unknown("it was walked before, and the trace is long", event=call)
+        self.walked.add(node)
         if function.is_outlined:
             self.trace.entered[function.fragment] = None
         scope = Scope(function.scope.module, function.scope)
@@ -116,6 +121,11 @@ class Functions(Statements, ABC):
         if items := yielded.items.values:
             return items[0] if function.manages else yielded
         return self.narrowed(present(scope.cells.get(RETURNED, ABSENT), NONE))
+
+    def pass_over(self, path: str, code: str, arguments: tuple[Value, ...]) -> None:
+        self.trace.passed_over.add(path)
+        self.forget_changes(code, arguments)
+        self.escape(*arguments)
 
     def forget_changes(self, code: str, arguments: tuple[Value, ...]) -> None:
         """What code that is not walked may do to its arguments."""

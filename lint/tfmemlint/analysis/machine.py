@@ -9,7 +9,7 @@ import libcst as cst
 
 from tfmemlint.analysis.conditions import Arm, choose, decide, learn, narrow
 from tfmemlint.analysis.definitions import Deferred, Function, Module
-from tfmemlint.analysis.effort import MAX_OPEN_STEPS, MAX_STEPS, Idleness
+from tfmemlint.analysis.effort import MAX_OPEN_STEPS, MAX_STEPS, PATIENCE, PATIENCE_IN_LIBRARY, Idleness
 from tfmemlint.analysis.events import Call, Context, Loop, Store
 from tfmemlint.analysis.trace import Trace
 from tfmemlint.analysis.values import ABSENT, ALWAYS, Cells, Unknown, Value, clock
@@ -53,6 +53,9 @@ class Machine(ABC):
         self.events = trace.events
         self.context = Context(module.scope)
         self.steps, self._max_steps = 0, MAX_OPEN_STEPS if trace.kind == "open" else MAX_STEPS
+        self.in_library = project.is_library(trace.path)
+        self.patience = PATIENCE_IN_LIBRARY if self.in_library else PATIENCE * (1 + project.thorough)
+        self.walked: set[cst.CSTNode] = set()  # functions
         self.idleness = Idleness()
         self._log = Log(ALWAYS)
 

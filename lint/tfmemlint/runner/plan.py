@@ -14,7 +14,8 @@ from tfmemlint.source.discovery import Selection
 from tfmemlint.source.files import Files
 from tfmemlint.source.kinds import kind_of
 
-JOBS_WORTH_A_POOL = 8
+JOBS_WORTH_A_POOL = 4
+JOBS_PER_PROCESS = 24  # neighbours share the modules that they parse, and a process that ends need free nothing
 
 
 class Plan:
@@ -80,7 +81,7 @@ class Plan:
             parallel = self.request.parallel and len(jobs) >= JOBS_WORTH_A_POOL
             prepare(self.index, self.selection.root.settings)
             work = partial(perform, index=self.index, settings=self.selection.root.settings, files=self.files)
-            for job, result in zip(jobs, pool.each(work, jobs, parallel, _lost), strict=True):
+            for job, result in zip(jobs, pool.each(work, jobs, parallel, _lost, JOBS_PER_PROCESS), strict=True):
                 result.used = {path: self._digest(path) for path in result.used}
                 results[job] = result
                 if not result.failure:

@@ -32,7 +32,7 @@ def survey(selection: Selection, state: State, files: Files, parallel: bool) -> 
     read = partial(_entry, entries, files, selection.root.settings.declared_words)
     changed, touched = [], False
     for path, entry in zip(
-        stale, pool.each(read, stale, parallel and len(stale) > FILES_WORTH_A_POOL, read), strict=True
+        stale, pool.each(read, stale, parallel and len(stale) > FILES_WORTH_A_POOL, read, len(stale)), strict=True
     ):
         touched |= entries.get(path) != entry
         if path not in entries or entries[path].digest != entry.digest:
