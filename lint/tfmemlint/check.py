@@ -8,6 +8,7 @@ from tfmemlint import baseline
 from tfmemlint.findings import Finding, Span
 from tfmemlint.paths import shown
 from tfmemlint.request import Report, Request
+from tfmemlint.runner.broken import broken_files
 from tfmemlint.runner.jobs import Result
 from tfmemlint.runner.merge import merged
 from tfmemlint.runner.plan import Plan
@@ -30,7 +31,7 @@ def check(request: Request) -> Report:
 def _check_root(selection: Selection, request: Request, report: Report) -> None:
     root, named = selection.root, set(selection.files)
     results = Plan(selection, request, report.files).run()
-    errors = dict.fromkeys(error for result in results for error in result.errors)
+    errors = broken_files(selection, results, report.files)
     fed = _fed_by(results, {path for path in selection.named if kind_of(path) == "config"})
     findings = [
         finding
@@ -46,6 +47,7 @@ def _check_root(selection: Selection, request: Request, report: Report) -> None:
     report.settings |= dict.fromkeys(checked, root.settings)
     silences = (label for result in results for label in result.silences if label.span.path in named)
     report.silences += dict.fromkeys(silences)
+    report.gaps += dict.fromkeys(label for result in results for label in result.gaps if label.span.path in named)
     report.unset |= {name for result in results for name in result.unset}
     report.failures += [result.failure for result in results if result.failure]
 

@@ -28,5 +28,6 @@ class Report:
     findings: list[Finding] = field(default_factory=list)  # sorted, with suppressed and baselined ones left out
     settings: dict[str, Settings] = field(default_factory=dict)  # of each named file that was checked
     silences: list[Label] = field(default_factory=list)  # where an Unknown silenced a rule
+    gaps: list[Label] = field(default_factory=list)  # code that was not followed: past the limit on steps, or broken
     unset: set[str] = field(default_factory=set)  # settings that would let more be judged
     failures: list[str] = field(default_factory=list)  # internal errors, each naming its file

@@ -87,7 +87,7 @@ SHAPES = {
     "sum": lambda n: "a+" * n + "a",
     "signs": lambda n: "-" * n + "a",
     "attributes": lambda n: "a" + ".b" * n,
-    "strings": lambda n: "'a' " * n,
+    "strings": lambda n: "'a' " * (n * 5 // 2),
     "lambdas": lambda n: "lambda: " * n + "a",
     "elif": lambda n: "if a: b\n" + "elif a: b\n" * n,
     "import": lambda n: "import a" + ".b" * n,

@@ -87,7 +87,8 @@ class Trace:
     def may_hide(self, pattern: str) -> bool:
         """Some of the project's code that may run, and was not walked, has text that matches."""
         if pattern not in self._hidden:
-            texts = {value.text for value in self._escaped if isinstance(value, Function | Deferred)}
+            walked = {call.callee for call in self.all_calls}
+            texts = {value.text for value in self._escaped - walked if isinstance(value, Function | Deferred)}
             files = {path for start in self.passed_over for path in self.project.index.imported_by(start)}
             self._hidden[pattern] = any(re.search(pattern, text) for text in texts) or any(
                 self.project.has_text(path, pattern) for path in sorted(files) if self.project.summary(path).has_effects

@@ -94,6 +94,7 @@ def command(
             outcome = on_disk(request, fix=fix or diff, unsafe=unsafe_fixes, write=not diff)
     report = outcome.report
 
+    streams.err(terminal.gaps(report))
     if verbose:
         streams.err(terminal.silences(report))
     if diff:

@@ -22,6 +22,11 @@ def silences(report: Report) -> str:
     return "".join(f"{place(label.span)}: not judged: {printable(label.text)}\n" for label in labels)
 
 
+def gaps(report: Report) -> str:
+    labels = sorted(set(report.gaps), key=lambda label: (label.span.order, label.text))
+    return "".join(f"warning: {place(label.span)}: {printable(label.text)}\n" for label in labels)
+
+
 def closing_line(report: Report, fixed: Sequence[Finding] = (), *, written: bool = True) -> str:
     """What was checked, fixed and found, what could be fixed, and which setting would let more be judged."""
     errors = sum(finding.severity == "error" for finding in report.findings)
@@ -32,6 +37,8 @@ def closing_line(report: Report, fixed: Sequence[Finding] = (), *, written: bool
     else:
         outcome = f"found {found}" if found else "no findings"
     sentences = [f"Checked {counted(len(report.settings), 'file')}: {outcome}."]
+    if partial := {label.span.path for label in report.gaps}:
+        sentences.append(f"{counted(len(partial), 'file')} could only be checked in part.")
     safeties = [finding.fix.safety for finding in report.findings if finding.fix]
     safe, unsafe = safeties.count("safe"), safeties.count("unsafe")
     if safe:

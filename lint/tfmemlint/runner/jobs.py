@@ -39,6 +39,7 @@ class Result:
     launched: list[str] = field(default_factory=list)  # scripts that it started, which are not also judged on their own
     used: dict[str, str] = field(default_factory=dict)  # the digest of each file that it read or looked for
     silences: list[Label] = field(default_factory=list)
+    gaps: list[Label] = field(default_factory=list)
     unset: list[str] = field(default_factory=list)
     failure: str = ""
 

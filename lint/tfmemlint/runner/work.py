@@ -5,6 +5,7 @@ import sys
 import traceback
 from collections.abc import Iterator
 
+from tfmemlint.analysis.effort import MAX_OPEN_STEPS, MAX_STEPS
 from tfmemlint.analysis.judge import judge, span_of
 from tfmemlint.analysis.project import Project
 from tfmemlint.analysis.roots import trace_script, trace_unreached
@@ -42,16 +43,15 @@ def perform(job: Job, index: Index, settings: Settings, files: Files) -> Result:
             result.silences += [Label(span_of(site), why) for site, why in dict.fromkeys(trace.silences)]
             result.unset += sorted(trace.unset)
             if trace.cut_short:
-                project.notes.append(
-                    SourceError(trace.path, f"was only followed for its first {trace.steps - 1:,} steps")
-                )
+                (result.silences if trace.kind == "open" else result.gaps).append(_cut_short(trace))
     except SourceError as error:
         project.errors.append(error)
     except Exception as error:  # our own fault must not cost the other files their findings
         where = traceback.extract_tb(error.__traceback__)[-1]
         result.failure = f"{shown(job.path)}: internal error: {error!r} in {where.name}, line {where.lineno}"
     result.errors = [syntax_error(error) for error in project.errors]
-    result.silences += [Label(error_span(note), f"this {note.reason}") for note in project.notes]
+    for note in project.notes:
+        (result.gaps if note.cell else result.silences).append(Label(error_span(note), f"this {note.reason}"))
     result.launched = sorted({launch.script for launch in project.launched} - {job.path})
     result.used = dict.fromkeys(sorted(project.used), "")
     return result
@@ -75,6 +75,12 @@ def _traces(job: Job, project: Project) -> Iterator[Trace]:
     while done < len(project.launched):
         yield from filter(None, [list(project.launched.values())[done]])
         done += 1
+
+
+def _cut_short(trace: Trace) -> Label:
+    subject, limit = ("a function here", MAX_OPEN_STEPS) if trace.kind == "open" else ("this program", MAX_STEPS)
+    reason = f"is longer than the limit of {limit:,} steps" if trace.steps > limit else "nests too many branches"
+    return Label(error_span(SourceError(trace.path, reason)), f"{subject} {reason}, so only its start was checked")
 
 
 def _reach(trace: Trace) -> list[Reach]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from tfmemlint.source.files import SourceFile
 from tfmemlint.source.imports import Import, imports_in
 
-_FRAMEWORK_WORDS = ("tensorflow", "keras", "tf.", "horovod", "CUDA_VISIBLE_DEVICES")
+_FRAMEWORK_WORDS = ("tensorflow", "keras", "horovod", "CUDA_VISIBLE_DEVICES")
 # Set-up that must come before the GPUs wake, so that an import's ops matter too.
 _SETUP_WORDS = ("CUDA_VISIBLE", "ALLOW_GROWTH", "memory_growth", "_device_configuration", "set_visible_devices", "fork")
 # What makes an import matter even if nothing is read from the module.
@@ -40,9 +40,10 @@ _BODY = r"[^\n]*+(?:\n[ \t)#][^\n]*+|\n(?=\n))*+"
 _DEFINITIONS = re.compile(rf"\n(?:def |class |async def |@|import |from |#){_BODY}")
 _GUARDED = re.compile(rf"\nif[ (][^\n]*__main__{_BODY}")
 _FUNCTION = re.compile(r"(\n([ \t]*)(?:async )?def [^\n]*+(?:\n(?:\2[ \t)]|[ \t]*#)[^\n]*+|\n[ \t]*(?=\n))*+)")
+_BARE_TF = re.compile(r"tf\.(?<![\w.]tf\.)\w")
 _CALLED = re.compile(r"(?<![\w.])([A-Za-z_]\w*+)[\w.]*+\(")
 _FLAG = re.compile(r"""DEFINE_\w+\(\s*(?:\w+ *= *)?['"](\w+)""")
-_FILE_ENDING = re.compile(r"\.(?:py|sh|bash|ya?ml|json|toml|ini|cfg)\b")
+_FILE_ENDING = re.compile(r"\.(?:py|sh|bash|ya?ml|json|toml|ini|cfg|conf)\b")
 _STEM = re.compile(r"[\w-]+$")
 _MODULE_OPTION = re.compile(r"""-m[ '",]+(?:\w+\.)*(\w+)""")
 
@@ -77,7 +78,7 @@ def summarise(source: SourceFile, words: tuple[str, ...] = ()) -> Summary:
         mentions=_mentions(text) if reads_files else (),
         flags=tuple(_FLAG.findall(text)) if "DEFINE_" in text else (),
         called_at_top=tuple(dict.fromkeys(_CALLED.findall(top))),
-        uses_framework=_has(text, _FRAMEWORK_WORDS) or _has(text, words),
+        uses_framework=_has(text, _FRAMEWORK_WORDS) or bool(_BARE_TF.search(text)) or _has(text, words),
         has_main_guard=guards > 0,
         has_anchor=has_anchor(text, words),
         builds=_has(text, _BUILDING_WORDS),
