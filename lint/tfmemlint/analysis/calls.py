@@ -6,6 +6,7 @@ from tfmemlint.analysis.conditions import present
 from tfmemlint.analysis.definitions import Bound, Class, Function, Instance, Native
 from tfmemlint.analysis.effort import PassedOver
 from tfmemlint.analysis.events import Call
+from tfmemlint.analysis.flow import is_kind
 from tfmemlint.analysis.functions import Functions, is_code
 from tfmemlint.analysis.machine import ProgramEndsError
 from tfmemlint.analysis.values import (
@@ -19,6 +20,7 @@ from tfmemlint.analysis.values import (
     Seq,
     Unknown,
     Value,
+    options,
 )
 from tfmemlint.frameworks.api import NO_API
 from tfmemlint.frameworks.handlers import HANDLERS, QUIET
@@ -110,6 +112,9 @@ class Calls(Functions, ABC):
             self._run_callbacks(call)
         else:
             self.escape(*filter(is_code, given))
+            if call.name.startswith("tf.") and not api.config and api.returns in ("", "tensor"):
+                # A call that the table doesn't list as taking a config may still make a session from one.
+                self.escape(*(part for value in call.inputs for part in options(value) if is_kind(part, "config")))
         return self.result_of(call)
 
     def _keeps_nothing(self, call: Call) -> bool:

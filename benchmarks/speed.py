@@ -1,0 +1,208 @@
+"""Times tfmemlint beside its peers, and prints a Markdown table. Linux only.
+
+    python benchmarks/speed.py [--work FOLDER] [--projects FOLDER] [ROWS...]
+
+It installs this checkout, Semgrep and Ruff into FOLDER, and fetches the packages of corpus.txt there. `--projects`
+holds a checkout of each repository of projects.tsv. ROWS are corpus, hook, growth, projects and server; all by
+default. Exits 1 if a target is missed.
+"""
+
+import argparse
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+import zipfile
+from pathlib import Path
+from typing import NamedTuple
+
+HERE = Path(__file__).resolve().parent
+SEMGREP = (
+    "scan --quiet --json --metrics=off --disable-version-check --no-rewrite-rule-ids --x-ignore-semgrepignore-files"
+)
+MEMORY_LIMIT = 500  # MB in one process
+SETTLE_SECONDS = 2.5  # until the cache trusts a file's times
+HOOK_SCRIPT = "magenta/models/piano_genie/eval.py"
+
+STAGE = """
+def stage_{n}(x):
+    with tf.variable_scope("stage_{n}"):
+        x = tf.nn.relu(tf.layers.conv2d(x, 8, 3, padding="same"))
+    return x
+x = stage_{n}(x)
+"""
+FAULT = """
+def open_{n}():
+    config = tf.ConfigProto()
+    config.gpu_options.allow_growth = True
+    return tf.Session()
+"""
+HEAD = "import tensorflow as tf\nx = tf.placeholder(tf.float32, [None, 8, 8, 3])\n"
+
+
+class Cost(NamedTuple):
+    wall: float
+    cpu: float
+    peak: float  # MB, of the largest process
+
+    def __str__(self):
+        return f"{self.wall:.2f} s, {self.cpu:.2f} s, {self.peak:.0f} MB"
+
+
+def measure(command, folder, runs=3, before=None):
+    """The run with the median wall time."""
+    costs = []
+    for _ in range(runs):
+        if before:
+            before()
+        start = time.perf_counter()
+        process = subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        _, status, usage = os.wait4(process.pid, 0)
+        process.returncode = os.waitstatus_to_exitcode(status)
+        if process.returncode not in (0, 1):
+            sys.exit(f"{command[0]} exited {process.returncode} in {folder}")
+        costs.append(Cost(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1000))
+    return sorted(costs)[len(costs) // 2]
+
+
+def total(costs):
+    return Cost(sum(cost.wall for cost in costs), sum(cost.cpu for cost in costs), max(cost.peak for cost in costs))
+
+
+class Bench:
+    def __init__(self, work, projects):
+        self.work, self.projects, self.missed = work, projects, False
+        self.ours = self.environment("tfmemlint", "ruff", "pytest-lsp", HERE.parent)
+        self.pip(self.ours, "install", "--force-reinstall", "--no-deps", HERE.parent)
+        self.check = [self.ours / "tfmemlint", "check", "--output-format", "json"]
+        self.cold = [*self.check, "--no-cache"]
+        semgrep = self.environment("semgrep", "semgrep") / "semgrep"
+        self.semgrep = [semgrep, *SEMGREP.split(), "--config", HERE / "semgrep-baseline.yml"]
+        self.corpus_folder = work / "corpus"
+        if not self.corpus_folder.exists():
+            self.fetch_corpus()
+
+    def pip(self, programs, *arguments):
+        subprocess.run([programs / "python", "-m", "pip", "--quiet", *arguments], check=True, capture_output=True)
+
+    def environment(self, name, *packages):
+        folder = self.work / name
+        if not (folder / "bin" / name).exists():
+            subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+            self.pip(folder / "bin", "install", *packages)
+        return folder / "bin"
+
+    def fetch_corpus(self):
+        wheels = self.work / "wheels"
+        options = ["--no-deps", "--only-binary=:all:", "--ignore-requires-python", "--dest", wheels]
+        self.pip(self.ours, "download", *options, "--requirement", HERE / "corpus.txt")
+        for wheel in wheels.glob("*.whl"):
+            with zipfile.ZipFile(wheel) as archive:
+                archive.extractall(self.corpus_folder, [name for name in archive.namelist() if name.endswith(".py")])
+
+    def row(self, work, ours, peer, theirs, *, faster=None, within=None, ratio=None):
+        """`faster` is how many times faster we must be, and `within` how many times slower we may be."""
+        ratio = ratio or theirs.wall / ours.wall
+        is_met = (ratio >= faster if faster else 1 / ratio <= within) and ours.peak < MEMORY_LIMIT
+        result = f"{ratio:.1f}x faster" if faster else f"{1 / ratio:.2f}x the time"
+        target = f"{faster}x faster" if faster else f"{within}x the time"
+        self.missed |= not is_met
+        print(
+            f"| {work} | {ours} | {peer}: {theirs} | {result} | {target}{'' if is_met else ', **missed**'} |",
+            flush=True,
+        )
+
+    def corpus(self):
+        folder = self.corpus_folder
+        peer = measure([*self.semgrep, "."], folder)
+        self.row("The corpus, no cache", measure([*self.cold, "."], folder), "Semgrep", peer, faster=2)
+        measure([*self.check, "."], folder, 1, lambda: time.sleep(SETTLE_SECONDS))
+        unchanged = measure([*self.check, "."], folder, 5)
+        ruff = measure([self.ours / "ruff", "check", "--no-cache", "--isolated", "--quiet", "."], folder, 5)
+        self.row("The corpus, nothing changed", unchanged, "Ruff", ruff, faster=1)
+        script, original = folder / HOOK_SCRIPT, (folder / HOOK_SCRIPT).read_bytes()
+        try:
+            edited = measure(
+                [*self.check, "."], folder, 5, lambda: script.write_bytes(script.read_bytes() + b"# more\n")
+            )
+        finally:
+            script.write_bytes(original)
+        self.row("The corpus, one script edited", edited, "Unchanged", unchanged, within=2)
+        shutil.rmtree(folder / ".tfmemlint_cache")
+
+    def hook(self):
+        with tempfile.TemporaryDirectory() as folder:
+            shutil.copy(self.corpus_folder / HOOK_SCRIPT, Path(folder, "train.py"))
+            Path(folder, "plain.py").write_text("print('hello')\n")
+            lines = len(Path(folder, "train.py").read_text().splitlines())
+            libcst = measure([self.ours / "python", "-c", "import libcst"], folder, 9)
+            ours = measure([*self.cold, "--force-exclude", "train.py"], folder, 9)
+            work = f"The hook, a {lines}-line script"
+            self.row(work, ours, "Semgrep", measure([*self.semgrep, "train.py"], folder, 5), faster=4)
+            self.row(work, ours, "`import libcst`", libcst, within=3)
+            plain = measure([*self.cold, "--force-exclude", "plain.py"], folder, 9)
+            self.row("The hook, no TensorFlow", plain, "`import libcst`", libcst, within=1.5)
+
+    def growth(self):
+        def repeated(text, times):
+            return HEAD + "".join(text.format(n=n) for n in range(times))
+
+        shapes = {
+            "1,000 files against 100": lambda size: {
+                f"t{n}.py": repeated(STAGE, 10) + f"# {n}" for n in range(100 * size)
+            },
+            "One file of 12,000 lines against 1,200": lambda size: {"train.py": repeated(STAGE, 200 * size)},
+            "1,000 findings in a file against 100": lambda size: {"train.py": repeated(FAULT, 100 * size)},
+        }
+        for work, files in shapes.items():
+            costs = []
+            for size in (1, 10):
+                with tempfile.TemporaryDirectory() as folder:
+                    for name, text in files(size).items():
+                        Path(folder, name).write_text(text)
+                    costs.append(measure([*self.cold, "."], folder))
+            self.row(work, costs[1], "A tenth", costs[0], within=12)
+
+    def each_project(self):
+        if not self.projects:
+            return
+        ours, theirs, fixing = [], [], []
+        for project in sorted(self.projects.iterdir()):
+            with tempfile.TemporaryDirectory() as scratch:
+                folder = shutil.copytree(project, Path(scratch, "copy"))
+                ours.append(measure([*self.cold, "."], folder, 1))
+                theirs.append(measure([*self.semgrep, "."], folder, 1))
+                fixing.append(measure([*self.cold, "--fix", "."], folder, 1))
+        pairs = sorted(zip(ours, theirs, strict=True), key=lambda pair: pair[1].wall / pair[0].wall)
+        median = statistics.median(peer.wall / cost.wall for cost, peer in pairs)
+        middle, worst = pairs[len(pairs) // 2], pairs[0]
+        self.row(f"{len(ours)} repositories, the median", middle[0], "Semgrep", middle[1], faster=3, ratio=median)
+        self.row(f"{len(ours)} repositories, the worst", worst[0], "Semgrep", worst[1], faster=1)
+        self.row("`--fix` on them all", total(fixing), "Checking", total(ours), within=2)
+
+    def server(self):
+        print(flush=True)
+        module = self.corpus_folder / "tensor2tensor" / "layers" / "common_layers.py"
+        self.missed |= bool(subprocess.run([self.ours / "python", HERE / "server.py", module]).returncode)
+
+
+def main():
+    rows = {"corpus": Bench.corpus, "hook": Bench.hook, "growth": Bench.growth}
+    rows |= {"projects": Bench.each_project, "server": Bench.server}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--work", type=Path, default=Path.home() / ".cache" / "tfmemlint-benchmark")
+    parser.add_argument("--projects", type=Path)
+    parser.add_argument("rows", nargs="*", default=list(rows))
+    options = parser.parse_args()
+    bench = Bench(options.work.resolve(), options.projects)
+    print("| Work | tfmemlint: wall, CPU, peak | Against | Result | Target |\n|---|---|---|---|---|")
+    for name in options.rows:
+        rows[name](bench)
+    return int(bench.missed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
