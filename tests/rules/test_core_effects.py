@@ -17,7 +17,7 @@ pytestmark = pytest.mark.tensorflow
 
 EMPTY_TOWERS = [
     f"batch-slice-mismatch/{name}.py"
-    for name in ("empty_towers", "short_last_batch", "evaluated_on_first_tower", "sliced_beforehand")
+    for name in ("empty_towers", "short_last_batch", "evaluated_on_first_tower", "sliced_beforehand", "rest_of_dataset")
 ]
 UNEVEN_SPLIT = "batch-slice-mismatch/uneven_split.py"
 SHARED_BATCH = "batch-slice-mismatch/same_batch_and_labels.py"

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 from tfmemlint.analysis.events import SLICE, Call
 from tfmemlint.analysis.feeds import fed_values, first_size
-from tfmemlint.analysis.flow import ancestry, is_kind
+from tfmemlint.analysis.flow import ancestry, is_kind, made_by
 from tfmemlint.analysis.symbols import add, compute, literal
 from tfmemlint.analysis.towers import Towers
 from tfmemlint.analysis.values import ZERO, Seq, Slice, Value, is_none, options
 
-_SUBSCRIPTS = (SLICE, "tensor.__getitem__")
+_SUBSCRIPTS = (SLICE, "tensor.__getitem__", "tensors.__getitem__")
 
 
 class Cut(NamedTuple):
@@ -26,11 +26,21 @@ def bounds(call: Call) -> tuple[Value, Value] | None:
     if call.name == "tf.slice":
         start, length = first_size(call.argument("begin")), first_size(call.argument("size"))
         return (start, compute(add, start, length)) if start and length and literal(length) != -1 else None
-    key = call.args[0] if call.name in _SUBSCRIPTS else None
+    key = call.args[0] if call.name in _SUBSCRIPTS and not _is_list(call.receiver) else None
     key = first_size(key) if isinstance(key, Seq) else key
     if not isinstance(key, Slice) or not is_none(key.step) or is_none(key.stop):
         return None
     return ZERO if is_none(key.start) else key.start, key.stop
+
+
+def is_tensor(value: Value | None) -> bool:
+    """What an iterator or a queue gives may be one tensor or several, and is taken for one where it is sliced."""
+    made = made_by(value)
+    return is_kind(value, "tensor") or (made is not None and "draws" in made.api.tags)
+
+
+def _is_list(value: Value | None) -> bool:
+    return is_kind(value, "tensors") and not is_tensor(value)
 
 
 def sliced(call: Call) -> Value | None:

@@ -9,7 +9,7 @@ import libcst as cst
 
 from tfmemlint.analysis.definitions import Bound, Function, Instance
 from tfmemlint.analysis.events import Call, Event
-from tfmemlint.analysis.flow import ingredients, made_by
+from tfmemlint.analysis.flow import ancestry, ingredients, is_kind, made_by
 from tfmemlint.analysis.symbols import assumed, compute, template
 from tfmemlint.analysis.trace import Trace, per_trace
 from tfmemlint.analysis.values import Const, Obj, Seq, Unknown, Value, is_none, options
@@ -83,8 +83,15 @@ def _names(given: Value, depth: int = 0) -> Iterator[Value]:
             yield compute(_spec_name, *parts)
         elif made and made.is_unseen and (held := _gpu_names(made.inputs)):  # a device function that we can't see
             yield from held
-        elif not is_none(value):
+        elif not is_none(value) and not _is_device_of_tensor(value):
             yield value
+
+
+def _is_device_of_tensor(name: Value) -> bool:
+    """`variable.device` names a device that is in use already."""
+    if not isinstance(name, Unknown) or name.member != "device" or not name.parent:
+        return False
+    return any(is_kind(part, "tensor", "variable") for part in ancestry(name.parent))
 
 
 def _spec_name(kind: str, index: int) -> str:

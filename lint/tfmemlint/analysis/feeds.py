@@ -8,7 +8,7 @@ from typing import NamedTuple
 from tfmemlint.analysis.counts import pass_count
 from tfmemlint.analysis.events import Call
 from tfmemlint.analysis.flow import ancestry, ingredients, is_kind, made_by
-from tfmemlint.analysis.symbols import compute, literal
+from tfmemlint.analysis.symbols import assumed, compute, literal
 from tfmemlint.analysis.trace import Trace, per_trace
 from tfmemlint.analysis.values import ZERO, Dict, Index, Seq, Slice, Unknown, Value, is_none, options
 from tfmemlint.frameworks.arrays import shape_of
@@ -33,6 +33,7 @@ class Supply(NamedTuple):
     run: Call | None = None  # that feeds it
     step: dict[Value, int] | None = None  # the last of its loop, where the number depends on it
     is_one_batch: bool = True
+    is_rest: bool = False  # of a dataset, after its full batches
 
 
 def first_size(shape: Value | None) -> Value | None:
@@ -145,6 +146,8 @@ def supplies(trace: Trace, batch: Value) -> Iterator[Supply]:
     if fixed := fixed_rows(batch):
         rows, stated_by = fixed
         yield Supply(rows, stated_by.site)
+        if (total := _rows_batched(stated_by)) and assumed(rest := compute(operator.mod, total, rows)):
+            yield Supply(rest, stated_by.site, is_rest=True)
         return
     for feed in feeds(trace, batch):
         if not feed.rows or not feed.run.by_default:
@@ -153,6 +156,19 @@ def supplies(trace: Trace, batch: Value) -> Iterator[Supply]:
             yield Supply(feed.rows, feed.run.site, feed.run)
         elif step := _last_step(feed.run):
             yield Supply(feed.rows, feed.run.site, feed.run, step)
+
+
+def _rows_batched(batching: Call) -> Value | None:
+    """The length of the arrays that a dataset's `batch` runs through, where it keeps the rest."""
+    drops_rest = batching.argument("drop_remainder")
+    if not is_kind(batching.receiver, "dataset") or (drops_rest and literal(drops_rest) is not False):
+        return None
+    made = made_by(batching.receiver)
+    while made and made.method in ("shuffle", "map", "cache", "prefetch"):
+        made = made_by(made.receiver)
+    data = made.args[0] if made and made.args and made.name == "tf.data.Dataset.from_tensor_slices" else None
+    data = first_size(data) if isinstance(data, Seq) and data.type is tuple else data
+    return rows_of(data) if data else None
 
 
 def _last_step(run: Call) -> dict[Value, int] | None:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 import libcst as cst
 
 from tfmemlint.analysis.bindings import bound_names, read_names
-from tfmemlint.analysis.cuts import Cut, bounds
+from tfmemlint.analysis.cuts import Cut, bounds, is_tensor
 from tfmemlint.analysis.events import Call
 from tfmemlint.analysis.feeds import Feed, feeds, fetches, first_size, trains
 from tfmemlint.analysis.flow import ancestry, ingredients, is_kind, made_by
@@ -63,9 +63,9 @@ def _can_change_together(towers: Towers, cuts: Sequence[Cut], ranges: list[range
     """All slice the same rows of a tensor in one function, for these towers alone, and nothing relies on their size."""
     step, sites = cuts[0].later, {cut.later.site for cut in cuts}
     for cut in cuts:
-        is_tensor = is_kind(cut.source, "tensor") or isinstance(cut.source, Unbound)
+        is_in_graph = is_tensor(cut.source) or isinstance(cut.source, Unbound)
         in_step = cut.later.context.scope is step.context.scope or cut.later.site == step.site
-        if not (is_tensor and in_step) or Trial(towers, rows=DIVISIBLE).ranges(cut) != ranges:
+        if not (is_in_graph and in_step) or Trial(towers, rows=DIVISIBLE).ranges(cut) != ranges:
             return False
     if any(call.site in sites and not call.pass_of(towers.loop) for call in towers.trace.calls(step.name)):
         return False

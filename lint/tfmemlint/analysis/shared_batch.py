@@ -7,7 +7,17 @@ import libcst as cst
 
 from tfmemlint.analysis.counts import pass_count
 from tfmemlint.analysis.events import Call, Pass
-from tfmemlint.analysis.feeds import RUNS, feeds, fetches, first_size, fixed_rows, origin_of, rows_of, trains
+from tfmemlint.analysis.feeds import (
+    RUNS,
+    fed_values,
+    feeds,
+    fetches,
+    first_size,
+    fixed_rows,
+    origin_of,
+    rows_of,
+    trains,
+)
 from tfmemlint.analysis.flow import ancestry, ingredients, is_kind, made_by
 from tfmemlint.analysis.naming import fresh_name, name_for, tensorflow_alias
 from tfmemlint.analysis.problem import Problem
@@ -35,26 +45,46 @@ def shared_batch_problem(towers: Towers) -> Problem | None:
     inputs = list(_inputs(towers, towers.later))
     if not {each.value.key for each in inputs} <= {each.value.key for each in _inputs(towers, towers.first)}:
         return None
+    if placeholders := [call for call in towers.calls(towers.later) if call.name.startswith("tf.placeholder")]:
+        run = _run_feeding_alike(towers, placeholders)
+        return _problem(towers, run.site, placeholders[0].site, None) if run else None
     for value, user in inputs:
         if not is_parameter(value) and (source := _batch_behind(value)):
-            count = pass_count(towers.loop) or 0
-            return Problem(
-                f"all {f'{count} ' if count > 1 else ''}towers get the same batch, "
-                "so each GPU holds the activations of all of it and repeats the others' work",
-                "give each tower its own part, as with `tf.split(batch, N)[i]`, or draw a batch inside the loop",
-                towers.own_step(user).site,
-                "the same rows on every GPU",
-                [(source.site, "one batch for all"), *towers.labels],
-                _share_out(towers, inputs),
-            )
+            return _problem(towers, towers.own_step(user).site, source.site, _share_out(towers, inputs))
     return None
+
+
+def _problem(towers: Towers, at: Site, source: Site, fix: Fix | None) -> Problem:
+    count = pass_count(towers.loop) or 0
+    return Problem(
+        f"all {f'{count} ' if count > 1 else ''}towers get the same batch, "
+        "so each GPU holds the activations of all of it and repeats the others' work",
+        "give each tower its own part, as with `tf.split(batch, N)[i]`, or draw a batch for each",
+        at,
+        "the same rows on every GPU",
+        [(source, "one batch for all"), *towers.labels],
+        fix,
+    )
+
+
+def _run_feeding_alike(towers: Towers, placeholders: list[Call]) -> Call | None:
+    """A step of training that feeds each of a later tower's placeholders what it feeds the first tower's."""
+    twins = {towers.place_of(call): call.result for call in towers.calls(towers.first)}
+    pairs = [(call.result, twins.get(towers.place_of(call))) for call in placeholders]
+    fed: dict[Call, dict[Value | None, Value]] = {}
+    for run, placeholder, value in fed_values(towers.trace) if any(_batch_source(own) for own, _ in pairs) else ():
+        fed.setdefault(run, {})[placeholder] = value
+    alike = (
+        run for run, given in fed.items() if all(own in given and given[own] is given.get(twin) for own, twin in pairs)
+    )
+    return next(filter(trains, alike), None)
 
 
 def _may_draw_own_batch(towers: Towers) -> bool:
     """Unseen code may do so, unless it is handed one."""
     return any(
         "draws" in call.api.tags
-        or call.name.startswith(("tf.placeholder", "tf.random"))
+        or call.name.startswith("tf.random")
         or (call.is_unseen and not any(map(_batch_source, ancestry(*call.inputs))))
         for call in towers.calls(towers.later)
     )

@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from tfmemlint.analysis.counts import pass_count
-from tfmemlint.analysis.cuts import Cut, bounds
+from tfmemlint.analysis.cuts import Cut, bounds, is_tensor
 from tfmemlint.analysis.feeds import Supply, feeds, fetches, fixed_rows, placeholder_of, rows_of, supplies, trains
 from tfmemlint.analysis.flow import ancestry, depends_on, ingredients, is_kind, made_by
 from tfmemlint.analysis.problem import Place
@@ -44,7 +44,7 @@ def slice_mismatch(towers: Towers, cut: Cut) -> Mismatch | None:
 def _feeds_model(towers: Towers, cut: Cut) -> bool:
     if any(is_kind(part, "variable") for part in ancestry(cut.source)):
         return False
-    if is_kind(cut.source, "tensor") or isinstance(cut.source, Unbound) or not towers.places_work:
+    if is_tensor(cut.source) or isinstance(cut.source, Unbound) or not towers.places_work:
         return True
     later = towers.trace.during(cut.later.end, towers.later.end)
     return any(cut.later.result in ingredients(*call.inputs) for call in later if call.api.tags or call.is_unseen)
@@ -52,7 +52,7 @@ def _feeds_model(towers: Towers, cut: Cut) -> bool:
 
 def _host_supply(cut: Cut) -> Iterator[Supply]:
     """An array that the program itself slices. It may hold far more than one step takes."""
-    rows = None if is_kind(cut.source, "tensor") else rows_of(cut.source)
+    rows = None if is_tensor(cut.source) else rows_of(cut.source)
     if rows and not any(isinstance(part, Index) for part in ingredients(rows)):
         yield Supply(rows, (made_by(cut.source) or cut.later).site, is_one_batch=False)
 
@@ -105,7 +105,7 @@ class _Outcome:
 
     def _empty(self, supply: Supply, rows: int, empty: int) -> str:
         trial, first = self.trial, self.ranges[0]
-        is_short = supply.step and trial.number(supply.rows, dict.fromkeys(supply.step, 0)) != rows
+        is_short = supply.is_rest or trial.number(supply.rows, dict.fromkeys(supply.step or (), 0)) != rows
         sizes = "fewer rows are fed than the towers take"
         if self.is_exact:
             sizes = f"{counted(rows, 'row')} are fed, but {trial.count} towers take {len(first)} each"

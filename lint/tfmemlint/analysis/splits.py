@@ -9,7 +9,7 @@ from tfmemlint.analysis.feeds import fetches, fixed_rows, supplies
 from tfmemlint.analysis.flow import made_by
 from tfmemlint.analysis.naming import fresh_name, name_for, tensorflow_alias
 from tfmemlint.analysis.problem import Problem
-from tfmemlint.analysis.resplit import is_plain, shapes_with, share_of
+from tfmemlint.analysis.resplit import is_plain, shapes_with, share_of, uses_any
 from tfmemlint.analysis.shares import CHANGES_RESULTS
 from tfmemlint.analysis.symbols import assumed, assumed_int, literal
 from tfmemlint.analysis.towers import Towers
@@ -119,12 +119,12 @@ def _uneven(towers: Towers, found: list[Split]) -> Problem | None:
 def _slice_instead(towers: Towers, found: list[Split]) -> Fix | None:
     """Wherever the batch divided, the parts are the same as before."""
     changes = [_as_slices(towers, split) for split in found]
-    if not all(changes) or any(fixed_rows(split.batch) for split in found):  # the model may rely on one fixed size
+    usual = supplies(towers.trace, found[0].batch)
+    totals = [assumed_int(supply.rows, dict.fromkeys(supply.step or (), 0)) for supply in usual]
+    fixed = fixed_rows(found[0].batch)
+    if not all(changes) or (fixed and uses_any(towers, {fixed[0]})):
         return None
-    sizes = {
-        assumed_int(each.rows, dict.fromkeys(each.step or (), 0)) for each in supplies(towers.trace, found[0].batch)
-    }
-    if any(shapes_with(towers, rows // assumed(found[0].parts)) for rows in sizes if rows):
+    if any(shapes_with(towers, rows // assumed(found[0].parts)) for rows in totals if rows):
         return None
     return Fix("Share out the rows that are fed", "safe", tuple(dict.fromkeys(filter(None, changes))))
 

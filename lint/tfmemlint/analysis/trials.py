@@ -47,7 +47,7 @@ class Trial:
         found = []
         for number in range(self.count):
             call = self._slicing(cut, number)
-            if not call or not (ends := bounds(call)):
+            if not call or not (ends := bounds(call)) or self._is_skipped(call, number):
                 return None
             start, stop = (self.number(end, {self.towers.loop.index: number}) for end in ends)
             if start is None or stop is None or min(start, stop) < 0:
@@ -61,6 +61,13 @@ class Trial:
             return cut.later if number else cut.first
         calls = self.towers.calls(tower)
         return next((call for call in calls if call.site == cut.later.site and sliced(call) is cut.source), None)
+
+    def _is_skipped(self, call: Call, number: int) -> bool:
+        """That tower may take another branch, as where the last one gets the rest."""
+        index = self.towers.loop.index
+        resolve = partial(self._resolve, {**self._given, index: number})
+        arms = (arm for arm in call.context.arms if index in ingredients(arm.condition))
+        return any(attempt(arm.condition, resolve) != arm.taken for arm in arms)
 
     def _resolve(self, given: Mapping[Value, int], part: Value) -> Any:
         count, resolve = self.towers.loop.count, partial(self._resolve, given)
