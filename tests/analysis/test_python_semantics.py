@@ -1,5 +1,7 @@
 """What the interpreter holds for a value is what Python computes, or unknown."""
 
+# ruff: noqa: E501
+
 import pytest
 from generated import Writer
 from observed import compare
@@ -9,6 +11,7 @@ FOLLOWED = {
     "text": """record("%s:%02d" % ("gpu", 1), "{}-{n}".format(1, n=2), ",".join(str(i) for i in range(3)))""",
     "conversions": """x = "a"\nrecord(f"{x!r}", repr(x), f"{3:03d}", f"{{{x}}}", "a-b".replace("-", "+"))""",
     "identity": "xs = [1]\nrecord(xs is xs, xs is [1], xs == [1], len(xs) is True, None is None)",
+    "starred targets": "a, *b, c = 1, 2, 3, 4\nd, *e = 'xy'\nrecord(a, b, c, d, e)",
     "sets": "record(len({1, 1, 2}), 2 in {1, 2})",
     "aliases": "a = b = [1]\na += [2]\na *= 2\nc = d = {'k': 1}\nc |= {'k': 2}\nrecord(b, d['k'])",
     "deep copy": "import copy\na = {'net': {'n': [1]}}\nb = copy.deepcopy(a)\nb['net']['n'][0] = 2\nrecord(a, b)",
@@ -40,7 +43,20 @@ NEVER_WRONG = {
     "swaps in a long loop": "a, b = 1, 2\nfor i in range(101):\n    a, b = b, a\nrecord(a, b)",
     "a counter with a break": "n = 0\nfor i in range(100):\n    n += 1\n    if i == 7:\n        break\nrecord(n, i)",
     "a generator that is used up": "g = iter([1, 2])\nrecord(next(g), next(g))",
-    "starred targets": "a, *b, c = 1, 2, 3, 4\nrecord(a, b, c)",
+    "a walrus in a comprehension": "n = 0\nxs = [n := k for k in (1, 2)]\nrecord(n)",
+    "a property's setter": "class A:\n    _n = 1\n    @property\n    def n(self):\n        return self._n\n"
+    "    @n.setter\n    def n(self, k):\n        self._n = 2 * k\na = A()\na.n = 2\nrecord(a.n, a._n)",
+    "a slice assigned": "xs = [1, 2, 3]\nxs[:2] = [5]\nrecord(xs[0], len(xs))",
+    "a negative unknown index": "xs = [[1], [2], [3]]\nrecord(xs[-1 - choice(0)][0])",
+    "a set grows": "s = set()\ns.add(1)\ns.add(1)\nt = {1} | {1, 2}\nrecord(len(s), len(t))",
+    "equality of instances": "class A:\n    def __eq__(self, o):\n        return True\nrecord(A() == None, A() == 1)",
+    "a late change in a long loop": "n = 0\nfor i in range(100):\n    if i == 50:\n        n = 1\nrecord(n)",
+    "a growing step": "n, k = 0, 1\nxs = []\nfor i in range(100):\n    n += k\n    k = 2\n    xs.append(n)\nrecord(xs[5])",
+    "a list filled in a long loop": "xs = []\nfor i in range(100):\n    xs.append(2 * i)\nrecord(xs[5], xs[-2], len(xs))",
+    "a list filled by some passes": "xs = []\nfor i in range(100):\n    if i % 2 == 0:\n        xs.append(i)\nrecord(len(xs), xs[1])",
+    "a list filled until a continue": "xs = []\nfor i in range(100):\n    if i > 5:\n        continue\n    xs.append(i)\nrecord(len(xs))",
+    "a filtered comprehension": "xs = [i for i in range(100) if i < 3]\nrecord(len(xs))",
+    "a range's end": "record(range(2, 10, 3)[-1], len(range(5, 1)), list(range(3, 0, -1)))",
 }
 
 

@@ -124,6 +124,10 @@ class AttributeAccess(ItemAccess, ABC):
         match owner:
             case Choice():
                 self.for_each_option(owner, lambda option: self.set_attribute(option, name, value, site))
+            case Instance() if isinstance(value, Const) and self._is_property(owner, name):
+                # Setters are not walked. Most keep the value, perhaps changed, under this name.
+                self.write(owner.attrs, f"_{name}", Unknown("a property's setter may change it", (value,)))
+                self.write(owner.attrs, name, owner.attrs[f"_{name}"])
             case Opaque():
                 self.write(owner.attrs, name, value)
                 self.record_store(site, owner, name, value)
@@ -141,6 +145,12 @@ class AttributeAccess(ItemAccess, ABC):
             case _:
                 self.record_store(site, owner, name, value)
                 self.escape(value)
+
+    def _is_property(self, instance: Instance, name: str) -> bool:
+        method = self.own_method(instance, name)
+        return (
+            isinstance(method, Bound) and isinstance(method.function, Function) and method.function.binds == "property"
+        )
 
     def unseen_member(self, owner: Value, pattern: str) -> Value:
         """An attribute whose name is computed. Any that the name could be may now be used."""

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from tfmemlint.analysis.conditions import blurred, choose, may_be_absent, present
 from tfmemlint.analysis.events import SLICE, Call
 from tfmemlint.analysis.machine import Machine
-from tfmemlint.analysis.symbols import compute, is_textual, literal, lower_bound, substitute, template
+from tfmemlint.analysis.symbols import compute, is_textual, literal, lower_bound, modulo, substitute, template
 from tfmemlint.analysis.values import (
     ABSENT,
     NONE,
@@ -111,12 +111,15 @@ class ItemAccess(Machine, ABC):
         if items.loop and len(values) == 2:
             if position == 0:
                 return self.narrowed(values[0])
-            return self.narrowed(substitute(values[1], items.loop.index, Unknown() if position == -1 else key))
+            number = key if _may_count_from_start(key) else Unknown()
+            return self.narrowed(substitute(values[1], items.loop.index, number))
         if not items.open and isinstance(position, int) and -len(values) <= position < len(values):
             return self.narrowed(values[position])
         if not items.open and position is None and values:
             if all(isinstance(value, Const) for value in values):
                 return compute(operator.getitem, sequence, key)
+            if isinstance(key, Expr) and key.fn in (operator.sub, operator.neg):
+                key = compute(modulo, key, Const(len(values)))
             if len(values) <= MAX_OPTIONS:
                 return self._pick(key, [(Const(number), value) for number, value in enumerate(values)])
         if items.open and values and all(isinstance(value, Obj) for value in values):

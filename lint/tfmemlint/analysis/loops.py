@@ -132,8 +132,9 @@ class Loops(Expressions, ABC):
 
     def _later_passes(self, loop: Loop, first: Log, outcome: Exit, run: Callable[[], Exit]) -> Exit:
         with self.watching() as later:
+            replaced = {before for cells, key, before in first.values() if cells[key] is not before}
             for change in list(first.values()):
-                self.write(change.cells, change.key, _before_later_pass(loop, change))
+                self.write(change.cells, change.key, _before_later_pass(loop, change, replaced))
             try:
                 returns = run().returns
             except ProgramEndsError:  # there may be no later pass
@@ -174,7 +175,11 @@ class Loops(Expressions, ABC):
 
             return self.for_loop(site, self.evaluate(clause.iter), body)
 
-        self.context = outer._replace(scope=Scope(outer.scope.module, outer.scope))
+        scope = Scope(outer.scope.module, outer.scope)
+        for named in site.find(cst.NamedExpr) if ":=" in self.fragment.text else ():
+            name = cst.ensure_type(named.target, cst.Name).value
+            scope.outer[name] = outer.scope.outer.get(name, outer.scope)
+        self.context = outer._replace(scope=scope)
         try:
             walk(node.for_in)
         finally:
@@ -189,14 +194,14 @@ def _is_listed(value: Value) -> bool:
     return isinstance(value, Seq) and not value.items.open
 
 
-def _before_later_pass(loop: Loop, change: Change) -> Value:
+def _before_later_pass(loop: Loop, change: Change, replaced: set[Value]) -> Value:
     before, after = change.before, change.cells[change.key]
     if isinstance(after, Items):
         one_a_pass = isinstance(before, Items) and not before.values and not before.open and len(after.values) == 1
         return Items(after.values, True, loop if one_a_pass and not after.open else None)
     if isinstance(after, Const | Expr) and after.fn in (add, operator.sub) and after.inputs[0] is before:
         step = after.inputs[1]
-        if not isinstance(literal(before), str) and _is_steady(step, loop):
+        if not isinstance(literal(before), str) and _is_steady(step, loop, replaced):
             return compute(after.fn, before, compute(multiply, step, loop.index))
     return _carried(loop, after) if _varies(after) else after
 
@@ -225,9 +230,9 @@ def _varies(value: Value) -> bool:
     )
 
 
-def _is_steady(step: Value, loop: Loop) -> bool:
-    if step is loop.passes[0].item or step is ZERO:
+def _is_steady(step: Value, loop: Loop, replaced: set[Value]) -> bool:
+    if step is loop.passes[0].item or step is ZERO or step in replaced:
         return False
     if isinstance(step, Const | Expr):
-        return all(_is_steady(part, loop) for part in step.inputs)
+        return all(_is_steady(part, loop, replaced) for part in step.inputs)
     return isinstance(step, Unknown) and not step.event and not step.parent and not isinstance(step, Carried)

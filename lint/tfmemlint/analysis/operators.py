@@ -119,7 +119,9 @@ class Operators(AttributeAccess, ABC):
         else:
             if isinstance(left, Const) and not isinstance(right, Const):
                 left, right = right, left
-            result = self._equal(left, right, by_identity=kind in (cst.Is, cst.IsNot))
+            by_identity = kind in (cst.Is, cst.IsNot)
+            overloaded = not by_identity and self.own_method(left, "__eq__")
+            result = self.call(overloaded, site, (right,)) if overloaded else self._equal(left, right, by_identity)
         return negate(result) if kind in (cst.NotEqual, cst.IsNot, cst.NotIn) else result
 
     def _equal(self, left: Value, right: Value, by_identity: bool) -> Value:
