@@ -46,6 +46,7 @@ With no session in view the fix sets `CUDA_VISIBLE_DEVICES`. That is unsafe, sin
 from collections.abc import Iterator
 
 from tfmemlint.analysis.devices import Placement, placed_on, placements
+from tfmemlint.analysis.events import Call
 from tfmemlint.analysis.flow import ingredients
 from tfmemlint.analysis.gpus import creates_devices, may_be_limited, wakers
 from tfmemlint.analysis.isolation import isolate
@@ -87,15 +88,14 @@ def _is_one_gpu(group: list[Placement]) -> bool:
     indices = [each.index for each in group if each.index]
     if len(indices) < len(group) or any(isinstance(part, Index | Carried) for part in ingredients(*indices)):
         return False
-    counted = (
-        each.loop.count
-        for placement in group
-        for each in placement.call.context.passes
-        if each.item in ingredients(placement.name)
-    )
-    return len({index.key if (known := assumed(index)) is None else str(known) for index in indices}) == 1 and all(
-        isinstance(count, Const) for count in counted
-    )
+    numbers = {index.key if (known := assumed(index)) is None else str(known) for index in indices}
+    return len(numbers) == 1 and not any(map(_may_loop_further, group))
+
+
+def _may_loop_further(placement: Placement) -> bool:
+    """A loop chooses the device, and another launch may give that loop more passes."""
+    choosing = (each for each in placement.call.context.passes if each.item in ingredients(placement.name))
+    return any(not isinstance(each.loop.count, Const) for each in choosing)
 
 
 def _spreads(trace: Trace, placement: Placement) -> bool:
@@ -105,12 +105,14 @@ def _spreads(trace: Trace, placement: Placement) -> bool:
     return any(call not in listed and not call.excludes(placement.call) for call in spreading)
 
 
+def _opener(trace: Trace, placement: Placement) -> Call | None:
+    creating = (call for call in wakers(trace) if creates_devices(trace, call))
+    return next((call for call in creating if not call.excludes(placement.call)), None)
+
+
 def _claims_gpus(trace: Trace, placement: Placement) -> bool:
-    if any(creates_devices(trace, call) and not call.excludes(placement.call) for call in wakers(trace)):
-        return True
-    return trace.kind == "fragment" or any(
-        call.is_unseen for call in trace.during(placement.call.time, len(trace.events))
-    )
+    later = trace.during(placement.call.time, len(trace.events))
+    return trace.kind == "fragment" or bool(_opener(trace, placement)) or any(call.is_unseen for call in later)
 
 
 def _problem(trace: Trace, placement: Placement, group: list[Placement]) -> Problem:
@@ -118,9 +120,7 @@ def _problem(trace: Trace, placement: Placement, group: list[Placement]) -> Prob
     card = "one GPU" if index is None else f"GPU {index}"
     is_first = str(index) == "0"
     harm = "" if is_first else ", and nearly all of GPU 0's once any op runs outside this device"
-    woken = next(
-        (call for call in wakers(trace) if creates_devices(trace, call) and not call.excludes(placement.call)), None
-    )
+    woken = _opener(trace, placement)
     return Problem(
         f"this picks {card} but hides no other, so the process holds memory on every GPU{harm}",
         f"hide the others, as with `CUDA_VISIBLE_DEVICES={'N' if index is None else index}`"

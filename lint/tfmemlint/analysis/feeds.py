@@ -16,7 +16,19 @@ from tfmemlint.source.fragment import Site
 
 RUNS = ("session.run", "tensor.eval", "tensor.run")
 _KEEPS_ROWS = ("tf.cast", "tf.identity", "tf.to_float", "tf.one_hot", "tf.stop_gradient", "tf.image.resize_images")
-_KEEPS_BATCHES = ("prefetch", "repeat", "cache", "shuffle", "take", "map")
+_KEEPS_BATCHES = ("prefetch", "repeat", "cache", "shuffle", "take")
+_MAY_CHANGE_ROWS = (
+    "concat",
+    "stack",
+    "tile",
+    "repeat",
+    "reshape",
+    "transpose",
+    "gather",
+    "mask",
+    "py_func",
+    "py_function",
+)
 
 
 class Feed(NamedTuple):
@@ -67,7 +79,7 @@ def placeholder_of(tensor: Value) -> Call | None:
     return made if made and made.name == "tf.placeholder" else None
 
 
-def fixed_rows(batch: Value) -> tuple[Value, Call] | None:
+def fixed_rows(trace: Trace, batch: Value) -> tuple[Value, Call] | None:
     """The length that the graph or a dataset gives to a batch, and the call that states it."""
     made = origin_of(batch)
     if made and made.name == "tf.placeholder":
@@ -76,7 +88,7 @@ def fixed_rows(batch: Value) -> tuple[Value, Call] | None:
         draws_many = "draws" in made.api.tags and made.method != "dequeue"
         rows = (made.argument("batch_size") or made.argument("n")) if draws_many else None
     else:
-        made = _batching(_dataset_behind(batch, made))
+        made = _batching(trace, _dataset_behind(batch, made))
         rows = made.argument("batch_size") if made else None
     return (rows, made) if made and rows and not is_none(rows) else None
 
@@ -90,11 +102,16 @@ def _dataset_behind(batch: Value, get_next: Call | None) -> Value | None:
     return batch if is_kind(batch, "dataset") else None
 
 
-def _batching(dataset: Value | None) -> Call | None:
+def _batching(trace: Trace, dataset: Value | None) -> Call | None:
     made = made_by(dataset)
-    while made and made.method in _KEEPS_BATCHES:
+    while made and (made.method in _KEEPS_BATCHES or _maps_row_by_row(trace, made)):
         made = made_by(made.receiver)
     return made if made and made.method in ("batch", "padded_batch") else None
+
+
+def _maps_row_by_row(trace: Trace, call: Call) -> bool:
+    inner = list(trace.during(call.time + 1, call.end)) if call.method == "map" else []
+    return bool(inner) and not any(each.is_unseen or each.name.endswith(_MAY_CHANGE_ROWS) for each in inner)
 
 
 @per_trace
@@ -143,7 +160,7 @@ def _is_length(value: Value) -> bool:
 
 
 def supplies(trace: Trace, batch: Value) -> Iterator[Supply]:
-    if fixed := fixed_rows(batch):
+    if fixed := fixed_rows(trace, batch):
         rows, stated_by = fixed
         yield Supply(rows, stated_by.site)
         if (total := _rows_batched(stated_by)) and assumed(rest := compute(operator.mod, total, rows)):

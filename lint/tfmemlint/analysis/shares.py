@@ -146,7 +146,7 @@ def _try(trial: Trial, cut: Cut, supply: Supply | None) -> _Outcome | None:
 def _out_of_sight(towers: Towers, cut: Cut) -> Mismatch | None:
     """Fixed slices of a batch of any length, in a program that never forms the size that they add up to."""
     trial, count, placeholder = Trial(towers, seed=1), towers.loop.count, placeholder_of(cut.source)
-    has_any_length = isinstance(cut.source, Unbound) or (placeholder and not fixed_rows(cut.source))
+    has_any_length = isinstance(cut.source, Unbound) or (placeholder and not fixed_rows(towers.trace, cut.source))
     ranges = trial.ranges(cut) if has_any_length and towers.trace.closed else None
     if not ranges or not count or pass_count(towers.loop) == 1:
         return None
