@@ -12,6 +12,7 @@ FOLLOWED = {
     "conversions": """x = "a"\nrecord(f"{x!r}", repr(x), f"{3:03d}", f"{{{x}}}", "a-b".replace("-", "+"))""",
     "identity": "xs = [1]\nrecord(xs is xs, xs is [1], xs == [1], len(xs) is True, None is None)",
     "starred targets": "a, *b, c = 1, 2, 3, 4\nd, *e = 'xy'\nrecord(a, b, c, d, e)",
+    "sorted": "d = {'b': print, 'a': len}\nrecord(sorted([2, 1]), sorted(d.items())[0][0], len(sorted('aba', key=ord)))",
     "sets": "record(len({1, 1, 2}), 2 in {1, 2})",
     "aliases": "a = b = [1]\na += [2]\na *= 2\nc = d = {'k': 1}\nc |= {'k': 2}\nrecord(b, d['k'])",
     "deep copy": "import copy\na = {'net': {'n': [1]}}\nb = copy.deepcopy(a)\nb['net']['n'][0] = 2\nrecord(a, b)",

@@ -96,7 +96,8 @@ def test_odd_file_names(name, tmp_path):
 UNPINNED = "import tensorflow as tf\n\nwith tf.device('/gpu:1'):\n    y = build(tf.placeholder(tf.float32))\n"
 HEADS = {
     "future": "from __future__ import division\n",
-    "docstring": '#!/usr/bin/env python\n# coding: utf-8\n"""Trains."""\n\nfrom __future__ import (division,\n    print_function)\n',
+    "docstring": '#!/usr/bin/env python\n# coding: utf-8\n"""Trains."""\n\n'
+    "from __future__ import (division,\n    print_function)\n",
     "plain docstring": "'Trains, in the __future__.'\n",
     "one line": "from __future__ import division; import sys\n",
 }

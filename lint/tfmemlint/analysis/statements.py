@@ -226,7 +226,8 @@ class Statements(Loops, ABC):
     def _guarded(self, node: cst.Try | cst.TryStar, uncertain: list[Change]) -> Exit:
         """Walks the body. If a path in it raises, a handler can't count on what the body writes."""
         outer = self._raises
-        self._raises = raises = []
+        raises: list[list[Change]] = []
+        self._raises = raises
         try:
             with self.watching() as log:
                 return self.block(node.body.body)

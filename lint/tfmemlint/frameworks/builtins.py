@@ -53,6 +53,10 @@ def _join_path(*parts: Any) -> str:
     return os.path.join(*map(str, parts))
 
 
+def _normal_path(path: Any) -> str:
+    return str(os.path.normpath(path))
+
+
 _PURE: dict[str, Callable[..., Any]] = {
     **{f"builtins.{fn.__name__}": fn for fn in (int, float, bool, abs, min, max, divmod)},
     **{f"math.{fn.__name__}": fn for fn in (math.ceil, math.floor, math.sqrt, math.log, math.log2, math.prod)},
@@ -63,8 +67,10 @@ _PURE: dict[str, Callable[..., Any]] = {
 _PURE_TEXT: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(("builtins.str", "builtins.unicode", "os.fspath"), to_text),
     "builtins.repr": to_repr,
-    **{"os.path.join": _join_path, "os.path.dirname": os.path.dirname, "os.path.basename": os.path.basename},
-    **dict.fromkeys(("os.path.abspath", "os.path.realpath", "os.path.normpath"), os.path.normpath),
+    "os.path.join": _join_path,
+    "os.path.dirname": os.path.dirname,
+    "os.path.basename": os.path.basename,
+    **dict.fromkeys(("os.path.abspath", "os.path.realpath", "os.path.normpath"), _normal_path),
 }
 
 
@@ -177,7 +183,18 @@ def _reordered(machine: "Interpreter", call: Call) -> Value | None:
     items = machine.elements(call.args[-1], call.site)
     if call.name.endswith("reversed") and not items.open:
         return Seq(reversed(items.values))
+    if call.name.endswith("sorted") and not items.open:
+        return Seq(_in_order(machine, items.values, call))
     return Seq(Items(items.values, open=True)) if isinstance(call.args[-1], Seq) else None
+
+
+def _in_order(machine: "Interpreter", values: tuple[Value, ...], call: Call) -> list[Value]:
+    """Pairs are ordered by their first parts, if those differ. Where the order is not known, the length still is."""
+    keys = [literal(v.items.values[0] if isinstance(v, Seq) and v.items.values else v) for v in values]
+    comparable = all(isinstance(key, str) for key in keys) or all(isinstance(key, int | float) for key in keys)
+    if comparable and not call.keywords and len(call.args) == 1 and len(set(keys)) == len(keys):
+        return [values[place] for place in sorted(range(len(keys)), key=keys.__getitem__)]
+    return [machine.some(values) for _ in values]
 
 
 @handles("builtins.iter", "tqdm.tqdm", "typing.cast", quiet=True)

@@ -7,7 +7,6 @@ from functools import lru_cache
 from tfmemlint.source.document import Document
 from tfmemlint.source.kinds import Kind
 from tfmemlint.source.lexing import PROSE
-from tfmemlint.source.shell.script import Script, descendants
 
 _SHELL_TEXT = {"string", "raw_string", "ansi_c_string", "heredoc_redirect"}
 _CONFIG_PROSE = re.compile(r"""(?<!\w)(?:"(?:\\.|[^"\\\n])*+"|'[^'\n]*+')|(?:#|^[ \t]*;).*""", re.M)
@@ -24,6 +23,8 @@ def comments_of(document: Document, kind: Kind) -> Comments:
     comments: dict[int, str] = {}
     continued: set[int] = set()
     if kind == "launcher":
+        from tfmemlint.source.shell.script import Script, descendants
+
         script = Script(document)
         for node in descendants(script.root):
             if node.type == "comment":
