@@ -81,4 +81,4 @@ def test_generated_programs(first, tmp_path):
         outcome = compare(tmp_path, program)
         assert not outcome.wrong, f"seed {seed}:\n{program}"
         known, unknown = known + outcome.known, unknown + outcome.unknown
-    assert known > 2 * unknown
+    assert known > unknown

@@ -67,4 +67,4 @@ REFUSED = {
     "thousands of elifs": ("if x:\n    y = 0\n" + lines("elif x == {n}:\n    y = {n}", 5000), "limit of 1000"),
     "a dense statement": ("data = np.array([" + "x, " * 160_000 + "])\n", "limit of 300,000 tokens"),
 }
-ENDLESS = lines("def f{n}():\n    tf.add(1, 2)\n    f{next}()\n    f{next}()", 35) + "f0()\n"
+ENDLESS = lines("def f{n}():\n    tf.Session()\n    f{next}()\n    f{next}()", 35) + "f0()\n"
