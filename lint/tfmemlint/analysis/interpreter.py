@@ -61,7 +61,7 @@ class Interpreter(Calls):
             except ProgramEndsError:
                 module.stars.append(Unknown("its module raises"))
 
-    def run(self, module: Module) -> None:
+    def run(self, module: Module, whole: bool = True) -> None:
         module.started = True
         outline = module.outline = self.project.outline(module.path)
         self.trace.loaded.append(module.path)
@@ -71,7 +71,7 @@ class Interpreter(Calls):
             self.project.notes += outline.broken_cells
         name = "__main__" if module.is_main else os.path.basename(module.path).removesuffix(".py")
         module.scope.cells.update(__name__=Const(name), __file__=Const(module.path))
-        self._run_pieces(outline.pieces, module)
+        self._run_pieces(outline.pieces if whole else outline.self_contained, module)
 
     def _run_pieces(self, pieces: Iterable[Piece], module: Module) -> None:
         scope = self.context.scope

@@ -30,7 +30,7 @@ def trace_script(project: Project, path: str, launch: Launch | None = None) -> T
 def _trace(project: Project, trace: Trace, then: Callable[[Interpreter], None]) -> Trace | None:
     machine = Interpreter(project, trace)
     try:
-        machine.run(machine.main)
+        machine.run(machine.main, whole=then is _leave_script)
         then(machine)
     except SourceError as error:
         project.errors.append(error)
@@ -73,9 +73,9 @@ def trace_unreached(project: Project, path: str, reached: Collection[Place]) -> 
         (owner, piece) for owner, piece in outline.functions() if not is_reached(piece) and not _is_test(path, piece)
     ]
     anchors = [pair for pair in pending if has_anchor(pair[1].text, words, alone)]
-    for owner, piece in _with_callers(anchors, pending):
-        if not is_reached(piece) and not all(is_reached(anchor) for _, anchor in anchors):
-            kind: Kind = "fragment" if alone and not _is_mentioned(outline, piece) else "open"
+    for owner, piece in _with_callers(outline, anchors, pending):
+        if not is_reached(piece) and not all(is_reached(anchor) for _, anchor in reversed(anchors)):
+            kind: Kind = "fragment" if alone and not outline.naming(piece) else "open"
             if trace := _trace(project, Trace(project, path, kind), partial(_enter, owner, piece)):
                 entered.update(trace.entered)
                 yield trace
@@ -85,29 +85,20 @@ def _is_test(path: str, piece: Piece) -> bool:
     return piece.name.startswith("test_") and bool(re.match(r"test_|.*_test\.py", os.path.basename(path)))
 
 
-def _is_mentioned(outline: Outline, piece: Piece) -> bool:
-    return any(_names(other, piece) for top in outline.pieces for other in (top, *top.members) if other is not piece)
-
-
-def _names(user: Piece, used: Piece) -> bool:
-    text = user.fragment.text
-    return used.name in text and bool(re.search(rf"(?<!def )\b{used.name}\b", text))
-
-
 def _with_callers(
-    anchors: list[tuple[Piece | None, Piece]], candidates: list[tuple[Piece | None, Piece]]
+    outline: Outline, anchors: list[tuple[Piece | None, Piece]], candidates: list[tuple[Piece | None, Piece]]
 ) -> list[tuple[Piece | None, Piece]]:
     """Callers come before what they call."""
     ordered: dict[tuple[Piece | None, Piece], None] = {}
-    seen = set()
+    seen, owners = set(), {piece: owner for owner, piece in candidates}
 
     def visit(pair: tuple[Piece | None, Piece]) -> None:
         if pair not in seen:
             seen.add(pair)
             owner, piece = pair
-            for other in candidates:
-                if not piece.name.startswith("__") and owner in (None, other[0]) and _names(other[1], piece):
-                    visit(other)
+            for user in () if piece.name.startswith("__") else outline.naming(piece):
+                if user in owners and owner in (None, owners[user]):
+                    visit((owners[user], user))
             ordered[pair] = None
 
     for anchor in anchors:

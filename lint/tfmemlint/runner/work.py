@@ -34,7 +34,6 @@ def prepare(index: Index, settings: Settings) -> None:
 
 def perform(job: Job, index: Index, settings: Settings, files: Files) -> Result:
     sys.setrecursionlimit(max(RECURSION_LIMIT, sys.getrecursionlimit()))
-    collect_between_traces()
     project, result = Project(index, settings, files), Result(job)
     rules = [rule for name, rule in load_rules(settings).items() if settings.selects(name)]
     try:
@@ -42,6 +41,7 @@ def perform(job: Job, index: Index, settings: Settings, files: Files) -> Result:
             result.programs.append(Program(trace.path, job.kind != "unreached", judge(trace, rules), _reach(trace)))
             result.silences += [Label(span_of(site), why) for site, why in dict.fromkeys(trace.silences)]
             result.unset += sorted(trace.unset)
+            collect_between_traces()
             if trace.cut_short:
                 (result.silences if trace.kind == "open" else result.gaps).append(_cut_short(trace))
     except SourceError as error:

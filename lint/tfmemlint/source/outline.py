@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 import libcst as cst
@@ -22,6 +23,7 @@ Kind = Literal["import", "function", "class", "literal", "main", "code", "enviro
 
 MAIN_GUARD = re.compile(r"""if[ (]+(?:__name__ *(?:==|in) *[(\[]?u?['"]__main__|u?['"]__main__['"] *== *__name__)""")
 _FRAMEWORK_CALL = re.compile(r"= *(?:tf|tensorflow|keras)\.[\w.]+\(")
+_USED_WORD = re.compile(r"def \w+|\w+")
 _DEFINITION = re.compile(r"(?m)^[ \t]*(?:async +)?(def|class)[ \t]+(\w+)")
 _START = re.compile(
     r"[ \t]*(?:(?P<definition>@|(?:async +)?def\b|class\b)|(?P<import>(?:import|from)\b)|(?P<literal>\w+) *= *[\[({'\"])"
@@ -83,6 +85,23 @@ class Outline:
             pieces.append(Piece("environment", _magic(document, line), name, word=word))
         pieces += [Piece("command", _magic(document, line), command) for line, command in masked.commands.items()]
         self.pieces += sorted(pieces, key=lambda piece: piece.fragment.first)
+
+    def naming(self, definition: Piece) -> list[Piece]:
+        """The other pieces, methods too, whose text holds a definition's name."""
+        return [piece for piece in self._by_word.get(definition.name, ()) if piece is not definition]
+
+    @cached_property
+    def _by_word(self) -> dict[str, list[Piece]]:
+        found: dict[str, list[Piece]] = {piece.name: [] for top in self.pieces for piece in (top, *top.members)}
+        for piece in (piece for top in self.pieces for piece in (top, *top.members)):
+            for word in found.keys() & _USED_WORD.findall(piece.fragment.text):
+                found[word].append(piece)
+        return found
+
+    @cached_property
+    def self_contained(self) -> list[Piece]:
+        """The pieces without the functions that only other modules can call."""
+        return [piece for piece in self.pieces if piece.kind != "function" or piece.decorated or self.naming(piece)]
 
     def functions(self) -> Iterator[tuple[Piece | None, Piece]]:
         """Each top-level function and method, with its class."""
