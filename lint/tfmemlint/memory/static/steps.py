@@ -130,10 +130,10 @@ def _keras(trace: Trace, call: Call, replicas: int | None) -> Step | None:
     model = call.receiver
     if STEP_DATA in call.keywords and (step := _own_step(trace, call, replicas)):
         return step
-    own_step = isinstance(model, Instance) and any(
+    overridden = isinstance(model, Instance) and any(
         isinstance(cls, Class) and "train_step" in cls.scope.cells for cls in model.cls.order
     )
-    trains = ("updates" in call.api.tags or call.method == "compile") and not own_step
+    trains = ("updates" in call.api.tags or call.method == "compile") and not overridden
     graph = _graph(trace, call, replicas, None if trains else set())
     inputs = pipelines.each(_first_part(pipelines.shared_out(_batches(graph, call), replicas)), _as_floats)
     if model and (results := call.keywords.get("*results")):
