@@ -31,7 +31,7 @@ def check(request: Request) -> Report:
 def _check_root(selection: Selection, request: Request, report: Report) -> None:
     root, named = selection.root, set(selection.files)
     results = Plan(selection, request, report.files).run()
-    errors = broken_files(selection, results, report.files)
+    errors = broken_files(selection, results)
     fed = _fed_by(results, {path for path in selection.named if kind_of(path) == "config"})
     findings = [
         finding

@@ -18,6 +18,7 @@ from tfmemlint.source.index import Index
 from tfmemlint.source.launch import Launch
 from tfmemlint.source.outline import Outline
 from tfmemlint.source.summary import Summary
+from tfmemlint.source.syntax import require_parsable
 
 if TYPE_CHECKING:
     from tfmemlint.source.config_files import ConfigValue, Format
@@ -45,6 +46,7 @@ class Project:
         self.errors: list[SourceError] = []
         self.notes: list[SourceError] = []  # broken cells and config files, which only make values unknown
         self.launched: dict[Launch, Trace | None] = {}
+        self._parsable: set[str] = set()
         self._under_way: set[str] = set()
         self._cost: Counter[str] = Counter()  # in steps, of each script's launches
 
@@ -67,6 +69,12 @@ class Project:
                 del _outlines[next(iter(_outlines))]
         _outlines[path] = known
         return known
+
+    def require_parsable(self, path: str) -> None:
+        """A walk parses only what it enters, but Python refuses to start a script with a mistake anywhere."""
+        if path not in self._parsable and (source := self.read(path)).kind == "python" and not self.is_library(path):
+            require_parsable(source.document(None))
+            self._parsable.add(path)
 
     def config(self, path: str, format: "Format") -> "ConfigValue":
         from tfmemlint.source.config_files import load_config

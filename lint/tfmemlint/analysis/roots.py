@@ -30,6 +30,7 @@ def trace_script(project: Project, path: str, launch: Launch | None = None) -> T
 def _trace(project: Project, trace: Trace, then: Callable[[Interpreter], None]) -> Trace | None:
     machine = Interpreter(project, trace)
     try:
+        project.require_parsable(trace.path)
         machine.run(machine.main, whole=then is _leave_script)
         then(machine)
     except SourceError as error:

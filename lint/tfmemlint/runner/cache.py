@@ -1,6 +1,5 @@
 """What is remembered about a root between checks: in this process, and on disk as JSON."""
 
-import hashlib
 import os
 import time
 from contextlib import suppress
@@ -12,7 +11,7 @@ from pydantic import TypeAdapter, ValidationError
 
 import tfmemlint
 import tfmemlint_rules
-from tfmemlint.runner.jobs import Result
+from tfmemlint.runner.jobs import Result, digest
 from tfmemlint.settings.roots import Root
 from tfmemlint.source.summary import Summary
 
@@ -36,10 +35,6 @@ class State:
 
 
 _in_memory: dict[str, State] = {}
-
-
-def digest(data: bytes) -> str:
-    return hashlib.sha1(data, usedforsecurity=False).hexdigest()[:20]
 
 
 def stamp(path: str) -> str:

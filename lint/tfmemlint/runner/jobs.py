@@ -1,10 +1,13 @@
 """One unit of work and its result: plain data, since both cross processes and go into the cache."""
 
+import hashlib
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from tfmemlint.errors import SourceError
 from tfmemlint.findings import SYNTAX_ERROR, Finding, Label, Position, Span
+from tfmemlint.source.files import Files
 
 
 class Job(NamedTuple):
@@ -38,14 +41,29 @@ class Result:
     errors: list[Finding] = field(default_factory=list)
     launched: list[str] = field(default_factory=list)  # scripts that it started, which are not also judged on their own
     used: dict[str, str] = field(default_factory=dict)  # the digest of each file that it read or looked for
+    texts: dict[str, str] = field(default_factory=dict)  # the digest of each text that its findings point into
     silences: list[Label] = field(default_factory=list)
     gaps: list[Label] = field(default_factory=list)
     unset: list[str] = field(default_factory=list)
     failure: str = ""
 
+    def texts_in(self, files: Files) -> dict[str, str]:
+        findings = [finding for program in self.programs for finding in program.findings]
+        edits = [edit for finding in findings if finding.fix for edit in finding.fix.edits]
+        paths = {span.path for finding in findings for span in finding.spans} | {edit.span.path for edit in edits}
+        found = {}
+        for path in sorted(paths):
+            with suppress(SourceError):
+                found[path] = digest(files.read(path).text.encode(errors="surrogatepass"))
+        return found
+
     @property
     def path(self) -> str:
         return self.job.path
+
+
+def digest(data: bytes) -> str:
+    return hashlib.sha1(data, usedforsecurity=False).hexdigest()[:20]
 
 
 def error_span(error: SourceError) -> Span:

@@ -28,12 +28,12 @@ class Plan:
 
     def run(self) -> list[Result]:
         index, named = self.index, set(self.selection.files)
-        affected = index.dependents(named) & index.with_framework
+        if self.request.importers:
+            affected = index.dependents(named) & index.with_framework
+        else:
+            affected = (named | index.launchers_of(named)) & index.with_framework
         launchers = sorted(path for path in affected if kind_of(path) == "launcher")
         code = sorted(path for path in affected if kind_of(path) in ("python", "notebook", None))
-        if not self.request.importers:
-            code = [path for path in code if path in named]
-            launchers = [path for path in launchers if path in named or index.starts(path, named)]
 
         results = self._results(Job("launcher", path) for path in launchers)
         launched = {script for result in results for script in result.launched}
@@ -82,6 +82,8 @@ class Plan:
             prepare(self.index, self.selection.root.settings)
             work = partial(perform, index=self.index, settings=self.selection.root.settings, files=self.files)
             for job, result in zip(jobs, pool.each(work, jobs, parallel, _lost, JOBS_PER_PROCESS), strict=True):
+                if not self._fits_our_texts(result):
+                    result = work(job)  # a file changed after a worker read it, and its edits would land elsewhere
                 result.used = {path: self._digest(path) for path in result.used}
                 results[job] = result
                 if not result.failure:
@@ -94,7 +96,10 @@ class Plan:
     def _remembered(self, job: Job) -> Result | None:
         result = self.state.results.get(f"{job.kind} {job.path}")
         fits = result and result.job == job and all(self._digest(path) == was for path, was in result.used.items())
-        return result if fits else None
+        return result if result and fits and self._fits_our_texts(result) else None
+
+    def _fits_our_texts(self, result: Result) -> bool:
+        return result.texts == result.texts_in(self.files)
 
 
 def _lost(job: Job) -> Result:

@@ -4,7 +4,8 @@ from functools import partial
 
 from tfmemlint.errors import SourceError
 from tfmemlint.runner import pool
-from tfmemlint.runner.cache import Entry, State, digest, stamp
+from tfmemlint.runner.cache import Entry, State, stamp
+from tfmemlint.runner.jobs import digest
 from tfmemlint.source.discovery import Selection
 from tfmemlint.source.files import Files, SourceFile, read_bytes
 from tfmemlint.source.index import Index
@@ -14,6 +15,7 @@ from tfmemlint.source.summary import Summary, summarise
 FILES_WORTH_A_POOL = 600
 # A file that can't be read may be anything, so it is treated as a script that needs a look.
 _UNREADABLE = Summary(uses_framework=True, has_main_guard=True, has_effects=True, acts=True)
+_indexes: dict[str, Index] = {}  # the last one, which most keystrokes in an editor leave as it is
 
 
 def survey(selection: Selection, state: State, files: Files, parallel: bool) -> tuple[Index, bool]:
@@ -27,7 +29,7 @@ def survey(selection: Selection, state: State, files: Files, parallel: bool) -> 
     if len(entries) != len(paths) or any(path not in entries for path in stale):
         # Any import may now find another file.
         state.entries = entries = {path: entries[path] for path in paths if path in entries}
-        state.imports.clear()
+        state.imports = {}
         state.results.clear()
     read = partial(_entry, entries, files, selection.root.settings.declared_words)
     changed, touched = [], False
@@ -37,9 +39,14 @@ def survey(selection: Selection, state: State, files: Files, parallel: bool) -> 
         touched |= entries.get(path) != entry
         if path not in entries or entries[path].digest != entry.digest:
             changed.append(path)
+        if path not in entries or entries[path].summary != entry.summary:
             state.imports.pop(path, None)
         entries[path] = entry
-    index = Index(selection.root.path, {path: entries[path].summary for path in paths}, state.imports)
+    index = _indexes.get(selection.root.path)
+    if not index or index.imports is not state.imports or len(state.imports) != len(paths):
+        _indexes.clear()
+        summaries = {path: entries[path].summary for path in paths}
+        index = _indexes[selection.root.path] = Index(selection.root.path, summaries, state.imports)
     if changed and state.results:
         affected = index.dependents(changed)
         state.results = {job: result for job, result in state.results.items() if result.path not in affected}

@@ -54,6 +54,7 @@ def perform(job: Job, index: Index, settings: Settings, files: Files) -> Result:
         (result.gaps if note.cell else result.silences).append(Label(error_span(note), f"this {note.reason}"))
     result.launched = sorted({launch.script for launch in project.launched} - {job.path})
     result.used = dict.fromkeys(sorted(project.used), "")
+    result.texts = result.texts_in(files)
     return result
 
 

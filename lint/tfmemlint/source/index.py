@@ -2,9 +2,10 @@
 
 import os
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 
+from tfmemlint.source.kinds import kind_of
 from tfmemlint.source.modules import INIT, Modules
 from tfmemlint.source.summary import Summary
 
@@ -41,12 +42,16 @@ class Index:
             if summary.mentions
         }
 
+    @cached_property
+    def _mentioning(self) -> Edges:
+        return _reversed(self._mentioned)
+
     def dependents(self, paths: Iterable[str]) -> set[str]:
         """These files, and all that may import, start or read them."""
-        return _reach(paths, self.importers, _reversed(self._mentioned))
+        return _reach(paths, self.importers, self._mentioning)
 
-    def starts(self, launcher: str, scripts: Collection[str]) -> bool:
-        return any(path in scripts for path in self._mentioned.get(launcher, ()))
+    def launchers_of(self, scripts: Iterable[str]) -> set[str]:
+        return {path for script in scripts for path in self._mentioning.get(script, ()) if kind_of(path) == "launcher"}
 
     def stands_alone(self, path: str) -> bool:
         """Nothing says how the file is used: it may be a few pasted lines."""
