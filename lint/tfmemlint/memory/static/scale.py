@@ -1,7 +1,7 @@
 """Tells from the numbers that a large model writes, without following its tensors, that it is far below any GPU.
 
-Counting a model takes as long as walking it, and with no card declared it nearly always finds nothing. This guess errs
-high, and where it errs low the cost is a miss and never a false alarm.
+Counting a model takes as long as walking it, and with no card declared it nearly always finds nothing. This guess is
+usually far too high. Where it is low the cost is a miss and never a false alarm.
 """
 
 import math
@@ -19,11 +19,12 @@ from tfmemlint.memory.static.pipelines import DEFAULT_BATCH
 
 FEW_LAYERS = 16  # these are counted sooner than guessed at
 _BYTES = 4
+_KEPT_BY_A_LAYER = 2  # tensors: before its normalization, and after its activation
 _COPIES_OF_A_WEIGHT = 3  # with two optimizer slots
-_WIDEST_AT_FULL_SIZE = 128  # channels; wider convolutions work on smaller maps
+_WIDEST_AT_FULL_SIZE = 64  # channels; wider convolutions work on smaller maps
 _FLATTENED_WIDTH = 8  # values for each pixel of the input that are left when a deep model flattens its maps
 _GATES = 5  # of an LSTM, and its output
-_APPLICATION_WIDTH = 2000  # values that the heaviest of `keras.applications` keeps for each pixel
+_APPLICATION_WIDTH = 1000  # of all the layers of a large one of `keras.applications`, for each pixel
 _APPLICATION_PIXELS = 331 * 331
 _SAMPLE_SHAPES = ("input_shape", "batch_input_shape", "target_size", "image_size", "input_length")
 _TABLES = ("embedding", "variable")
@@ -53,7 +54,8 @@ def _high_guess(trace: Trace, layers: list[Call]) -> int:
         if row and row.rule in _WIDE and (sizes := [size for value in layer.inputs for size in _sizes(value)]):
             width += _width(row.rule, sizes, positions)
             weights += math.prod(sizes) * (positions * _FLATTENED_WIDTH if row.rule == "dense" else 1)
-    return _BYTES * (max(_batches(trace)) * positions * width + _COPIES_OF_A_WEIGHT * weights)
+    rows = max((size for size in _batches(trace) if size > 1), default=DEFAULT_BATCH)
+    return _BYTES * (_KEPT_BY_A_LAYER * rows * positions * width + _COPIES_OF_A_WEIGHT * weights)
 
 
 def _width(rule: str, sizes: list[int], positions: int) -> int:
@@ -82,7 +84,6 @@ def _samples(trace: Trace) -> Iterator[list[int]]:
 
 
 def _batches(trace: Trace) -> Iterator[int]:
-    yield DEFAULT_BATCH
     for call in trace.all_calls:
         if call.name == "tf.placeholder":
             yield from _sizes(call.argument("shape"))[:1]
