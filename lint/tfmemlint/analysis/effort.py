@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from tfmemlint.analysis.values import Unknown
 from tfmemlint.source.outline import Outline, Piece
-from tfmemlint.source.summary import may_matter
+from tfmemlint.source.summary import touches_gpus
 
 MAX_STEPS = 30_000  # statements and calls, per trace
 MAX_OPEN_STEPS = 3_000  # for a function on its own
@@ -48,10 +48,10 @@ class Idleness:
 
 @lru_cache(maxsize=256)
 def pieces_that_matter(outline: Outline, words: tuple[str, ...]) -> set[Piece]:
-    """The definitions that hold an anchor or set the GPUs up, and those of the module that name one of them."""
+    """The definitions that name a device, session, config or strategy, and those of the module that name one of them."""
     owners = {piece: owner for owner, piece in outline.functions()}
     found: set[Piece] = set()
-    new = {piece for piece in owners if may_matter(piece.text, words)}
+    new = {piece for piece in owners if touches_gpus(piece.text, words)}
     while new:
         new |= {owner for piece in new if (owner := owners.get(piece))}
         found |= new

@@ -102,15 +102,19 @@ class Project:
     def defines_only_plain(self, path: str, name: str) -> bool:
         """It is a function or class, in a file none of whose code can matter."""
         summary = self.summary(path)
-        if summary.has_anchor or summary.has_effects or not path.endswith(".py"):
+        if summary.touches_gpus or not path.endswith(".py"):
             return False
-        return self.has_text(path, rf"\n(?:def|class) {name}\b")
+        text = self._text(path) or ""
+        return any(start in text for start in (f"\ndef {name}(", f"\nclass {name}(", f"\nclass {name}:"))
 
     def has_text(self, path: str, pattern: str) -> bool:
+        return (text := self._text(path)) is None or re.search(pattern, text) is not None
+
+    def _text(self, path: str) -> str | None:
         try:
-            return re.search(pattern, self.read(path).text) is not None
+            return self.read(path).text
         except SourceError:
-            return True
+            return None
 
     def only_forwards(self, path: str, name: str) -> bool:
         """The module imports that name from outside the project, as a module of compatibility imports does."""
@@ -124,7 +128,7 @@ class Project:
     def may_define(self, path: str, name: str) -> bool:
         if any(each.member == "*" for each in self.summary(path).imports):
             return True
-        return path.endswith(".py") and self.has_text(path, name)
+        return path.endswith(".py") and name in (self._text(path) or name)
 
     def flag_definers(self, name: str, script: str) -> list[str]:
         return sorted(path for path in self.index.imported_by(script) if name in self.summary(path).flags)

@@ -56,6 +56,7 @@ def _leave_script(machine: Interpreter) -> None:
 def trace_unreached(project: Project, path: str, reached: Collection[Place]) -> Iterator[Trace]:
     """The functions that hold an anchor, through their outermost callers in the module."""
     try:
+        project.require_parsable(path)
         outline = project.outline(path)
     except SourceError as error:
         project.errors.append(error)

@@ -37,9 +37,9 @@ def survey(selection: Selection, state: State, files: Files, parallel: bool) -> 
         stale, pool.each(read, stale, parallel and len(stale) > FILES_WORTH_A_POOL, read, len(stale)), strict=True
     ):
         touched |= entries.get(path) != entry
-        if path not in entries or entries[path].digest != entry.digest:
-            changed.append(path)
+        # Other changes only matter to the results that read the file, and each of those checks its digest.
         if path not in entries or entries[path].summary != entry.summary:
+            changed.append(path)
             state.imports.pop(path, None)
         entries[path] = entry
     index = _indexes.get(selection.root.path)

@@ -68,7 +68,7 @@ class Index:
             path = pending.pop()
             summary = self.summaries[path]
             is_walked = path == script or not self.is_library(path)
-            if summary.has_anchor or (summary.builds and (is_walked or summary.has_effects)):
+            if summary.touches_gpus or (is_walked and (summary.has_anchor or any(map(_is_code, summary.mentions)))):
                 return True
             if is_walked or path.endswith(INIT):
                 pending += set(self.imports[path]) - seen
@@ -111,6 +111,10 @@ class Index:
 _PLAIN = frozenset(
     {"dict", "list", "set", "tuple", "frozenset", "range", "len", "int", "float", "str", "print", "object"}
 )
+
+
+def _is_code(name: str) -> bool:
+    return kind_of(name) != "config"
 
 
 def _reversed(edges: Edges) -> Edges:

@@ -18,32 +18,28 @@ _EFFECT_WORDS = (
 )
 _ANCHORS = ("ConfigProto", "GPUOptions", "memory_growth", "_device_configuration", "CUDA_VISIBLE", "Strategy(")
 _LOOP_ANCHORS = (
-    "device(",
-    ".run(",
-    ".eval(",
-    ".predict",
-    ".fit(",
-    "tf.function",
-    ".evaluate(",
-    "load_model(",
-    ".fit_generator(",
-    "Saver(",
+    *("device(", ".run(", ".eval(", ".predict", ".fit(", ".evaluate(", ".fit_generator("),
+    *("tf.function", "load_model(", "Saver("),
 )
-_LOOPS = ("for ", "while ", "for(", "while(")
 _FRAGMENT_ANCHORS = (*_LOOP_ANCHORS, "multi_gpu_model", ".compile(", "Dataset", "layers.", "hvd.", ".shuffle(")
-_BUILDING_WORDS = (
-    *("Session", "device", "keras", "slim", "layers", "tf.nn.", "ariable(", "stimator", "Dataset", "tfds.", "horovod"),
-    *("subprocess", "os.system", "multiprocessing", "joblib"),
+# What a script and a library's code can only get wrong together. A fault within one function is found on its own.
+_GPU_WORDS = re.compile(
+    r"ConfigProto|GPUOptions|Session\(|set_session|CUDA_VISIBLE|ALLOW_GROWTH|memory_growth|_device_configuration"
+    r"|_visible_devices|list_local_devices|is_gpu_available|gpu_device_name|Strategy\(|hvd\.init|multi_gpu_model"
+    r"|\.device\((?!['\"][/a-z:0]*(?:cpu|CPU))"
 )
 
 _BODY = r"[^\n]*+(?:\n[ \t)#][^\n]*+|\n(?=\n))*+"
 _DEFINITIONS = re.compile(rf"\n(?:def |class |async def |@|import |from |#){_BODY}")
 _GUARDED = re.compile(rf"\nif[ (][^\n]*__main__{_BODY}")
-_FUNCTION = re.compile(r"(\n([ \t]*)(?:async )?def [^\n]*+(?:\n(?:\2[ \t)]|[ \t]*#)[^\n]*+|\n[ \t]*(?=\n))*+)")
+_LOOP = re.compile(r"\n([ \t]*)(?:for|while)\b[^\n]*+(?:\n(?:\1[ \t)\]]|[ \t]*#)[^\n]*+|\n[ \t]*(?=\n))*+")
+_COMPREHENSION = re.compile(r"for(?<=\sfor) [\w, ()]+ in [^\n:]*+(?!:)")
+_NESTED_TRACING = re.compile(r"tf\.function(?:(?<!@tf\.function)\(|(?<=[ \t]{4}@tf\.function)|(?<=\t@tf\.function))")
 _BARE_TF = re.compile(r"tf\.(?<![\w.]tf\.)\w")
 _CALLED = re.compile(r"(?<![\w.])([A-Za-z_]\w*+)[\w.]*+\(")
 _FLAG = re.compile(r"""DEFINE_\w+\(\s*(?:\w+ *= *)?['"](\w+)""")
 _FILE_ENDING = re.compile(r"\.(?:py|sh|bash|ya?ml|json|toml|ini|cfg|conf)\b")
+_CODE = (".py", ".sh", ".bash")
 _STEM = re.compile(r"[\w-]+$")
 _MODULE_OPTION = re.compile(r"""-m[ '",]+(?:\w+\.)*(\w+)""")
 
@@ -56,7 +52,7 @@ class Summary(NamedTuple):
     uses_framework: bool = False
     has_main_guard: bool = False
     has_anchor: bool = False
-    builds: bool = False  # it may build or run a model or a data set, or start a process
+    touches_gpus: bool = False
     has_effects: bool = False  # anywhere in it
     acts: bool = False  # its top level has effects
     sets_up: bool = False
@@ -72,16 +68,19 @@ def summarise(source: SourceFile, words: tuple[str, ...] = ()) -> Summary:
         text = text.replace("\r\n", "\n").replace("\r", "\n").replace("\f", "")
     top, guards = _GUARDED.subn("", _DEFINITIONS.sub("", text))
     has_effects = _has(text, _EFFECT_WORDS)
-    reads_files = source.kind == "notebook" or _has(text, ("subprocess", "os.system", "yaml", "json", "toml", "onfig"))
+    starts = source.kind == "notebook" or _has(text, ("subprocess", "os.system", "popen", "import system"))
+    reads = _has(text, ("yaml", "json", "toml", "onfig"))
     return Summary(
         imports=tuple(dict.fromkeys(imports_in(text))),
-        mentions=_mentions(text) if reads_files else (),
+        mentions=tuple(
+            name for name in (_mentions(text) if starts or reads else ()) if (starts if name.endswith(_CODE) else reads)
+        ),
         flags=tuple(_FLAG.findall(text)) if "DEFINE_" in text else (),
         called_at_top=tuple(dict.fromkeys(_CALLED.findall(top))),
         uses_framework=_has(text, _FRAMEWORK_WORDS) or bool(_BARE_TF.search(text)) or _has(text, words),
         has_main_guard=guards > 0,
         has_anchor=has_anchor(text, words),
-        builds=_has(text, _BUILDING_WORDS),
+        touches_gpus=(has_effects or _has(text, (*_ANCHORS, "multi_gpu", *words))) and touches_gpus(text, words),
         has_effects=has_effects,
         acts=(has_effects and _has(top, _EFFECT_WORDS)) or _has(top, words),
         sets_up=_has(text, _SETUP_WORDS) or _has(text, ("ConfigProto", "multiprocessing", ".device(", "Strategy(")),
@@ -95,12 +94,15 @@ def has_anchor(text: str, words: tuple[str, ...] = (), in_fragment: bool = False
         return True
     if not _has(text, _LOOP_ANCHORS):
         return False
-    parts = _FUNCTION.split("\n" + text.replace("app.run(", ""))
-    return any(_has(code, _LOOP_ANCHORS) and _has(code, _LOOPS) for code in (*parts[1::3], _outside(parts[::3])))
+    loops = [loop[0] for loop in _LOOP.finditer("\n" + text)]
+    # A comprehension's element stands on the lines before its `for`.
+    before = (text[max(found.start() - 160, 0) : found.start()] for found in _COMPREHENSION.finditer(text))
+    wraps = bool(loops) and "tf.function" in text and _NESTED_TRACING.search(text) is not None
+    return wraps or any(_has(code, _LOOP_ANCHORS) for code in (*loops, *before))
 
 
-def _outside(between_functions: list[str]) -> str:
-    return re.sub(r"\n[ \t]*@.*", "", "".join(between_functions))
+def touches_gpus(text: str, words: tuple[str, ...] = ()) -> bool:
+    return _has(text, words) or _GPU_WORDS.search(text) is not None
 
 
 def may_matter(text: str, words: tuple[str, ...] = ()) -> bool:
