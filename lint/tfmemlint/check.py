@@ -53,7 +53,7 @@ def _check_root(selection: Selection, request: Request, report: Report) -> None:
 
 
 def _fed_by(results: list[Result], configs: set[str]) -> set[tuple[str, Span]]:
-    """A value in a config file may decide a branch and leave no mark, so naming one asks for all its readers' findings."""
+    """A setting may decide a branch and leave no mark, so naming its file asks for all its readers' findings."""
     programs = (program for result in results if not configs.isdisjoint(result.used) for program in result.programs)
     return {(finding.rule, finding.span) for program in programs for finding in program.findings}
 

@@ -57,13 +57,13 @@ tower alone is given its whole batch, which is unsafe too. There is no fix where
 
 from collections.abc import Iterator
 
-from tfmemlint.analysis.cuts import cuts, slicing_loops
 from tfmemlint.analysis.problem import Problem
-from tfmemlint.analysis.resplit import resplit
-from tfmemlint.analysis.shared_batch import shared_batch_problem
-from tfmemlint.analysis.shares import slice_mismatch
-from tfmemlint.analysis.splits import split_problem
-from tfmemlint.analysis.towers import Towers, tower_loops
+from tfmemlint.analysis.replication.cuts import cuts, slicing_loops
+from tfmemlint.analysis.replication.shared_batch import shared_batch_problem
+from tfmemlint.analysis.replication.shares import slice_mismatch
+from tfmemlint.analysis.replication.splits import split_problem
+from tfmemlint.analysis.replication.towers import Towers, tower_loops
+from tfmemlint.analysis.rewrites.resplit import resplit
 from tfmemlint.analysis.trace import Trace
 from tfmemlint.findings import Severity
 

@@ -47,8 +47,8 @@ batch trains differently, and may need another learning rate. There is none if t
 from collections.abc import Iterator
 
 from tfmemlint.analysis.events import Call
-from tfmemlint.analysis.numbers import scaled
 from tfmemlint.analysis.problem import Problem
+from tfmemlint.analysis.rewrites.numbers import scaled
 from tfmemlint.analysis.trace import Trace
 from tfmemlint.findings import Fix, Severity
 from tfmemlint.fix import edits

@@ -46,8 +46,12 @@ choice of GPUs comes into effect, or where the config displaces defaults, such a
 
 from collections.abc import Iterator, Sequence
 
-from tfmemlint.analysis.config_fixes import open_session, pass_in
-from tfmemlint.analysis.configs import (
+from tfmemlint.analysis.events import Call
+from tfmemlint.analysis.flow import ancestry, is_kind
+from tfmemlint.analysis.naming import name_for
+from tfmemlint.analysis.problem import Problem
+from tfmemlint.analysis.rewrites.config_fixes import open_session, pass_in
+from tfmemlint.analysis.startup.configs import (
     FRACTION,
     GROWTH,
     Opening,
@@ -58,12 +62,8 @@ from tfmemlint.analysis.configs import (
     openings,
     options_of,
 )
-from tfmemlint.analysis.events import Call
-from tfmemlint.analysis.flow import ancestry, is_kind
-from tfmemlint.analysis.gpus import creates_devices, environment_stores, wakers
-from tfmemlint.analysis.misplaced_options import misplaced_options
-from tfmemlint.analysis.naming import name_for
-from tfmemlint.analysis.problem import Problem
+from tfmemlint.analysis.startup.gpus import creates_devices, environment_stores, wakers
+from tfmemlint.analysis.startup.misplaced_options import misplaced_options
 from tfmemlint.analysis.trace import Trace
 from tfmemlint.analysis.values import Obj, options
 from tfmemlint.analysis.wording import effect_of_losing

@@ -39,10 +39,10 @@ devices.
 
 from collections.abc import Iterator
 
-from tfmemlint.analysis.configs import Option, all_options, openings
 from tfmemlint.analysis.events import Call, Store
 from tfmemlint.analysis.naming import can_move_up
 from tfmemlint.analysis.problem import Problem
+from tfmemlint.analysis.startup.configs import Option, all_options, openings
 from tfmemlint.analysis.trace import Trace
 from tfmemlint.analysis.values import options
 from tfmemlint.analysis.wording import effect_of_losing, option_fix

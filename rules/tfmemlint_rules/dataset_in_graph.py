@@ -48,12 +48,12 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from tfmemlint.analysis.devices import placed_on
 from tfmemlint.analysis.events import Call
-from tfmemlint.analysis.gpus import environment_stores
 from tfmemlint.analysis.modes import is_eager, release
 from tfmemlint.analysis.naming import tensorflow_alias
 from tfmemlint.analysis.problem import Place, Problem
+from tfmemlint.analysis.startup.devices import placed_on
+from tfmemlint.analysis.startup.gpus import environment_stores
 from tfmemlint.analysis.symbols import assumed
 from tfmemlint.analysis.trace import Trace
 from tfmemlint.analysis.values import Value

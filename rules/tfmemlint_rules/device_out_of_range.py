@@ -42,13 +42,13 @@ mask from outside, only the author knows which was meant.
 
 from collections.abc import Iterator
 
-from tfmemlint.analysis.configs import VISIBLE, Option, applied, openings
 from tfmemlint.analysis.counts import pass_count
-from tfmemlint.analysis.devices import Placement, placements, renumbered, serves_other_scripts
 from tfmemlint.analysis.events import Call, Event
 from tfmemlint.analysis.flow import ingredients
-from tfmemlint.analysis.gpus import Visible, machine_gpus, mask_entries, visible_gpus
 from tfmemlint.analysis.problem import Place, Problem
+from tfmemlint.analysis.startup.configs import VISIBLE, Option, applied, openings
+from tfmemlint.analysis.startup.devices import Placement, placements, renumbered, serves_other_scripts
+from tfmemlint.analysis.startup.gpus import Visible, machine_gpus, mask_entries, visible_gpus
 from tfmemlint.analysis.symbols import assumed, literal, template
 from tfmemlint.analysis.trace import Trace
 from tfmemlint.analysis.values import Flag, Value

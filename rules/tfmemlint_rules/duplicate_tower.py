@@ -43,11 +43,11 @@ ops follow their order, if the copy adds to a collection, or if the network's co
 
 from collections.abc import Iterator
 
-from tfmemlint.analysis.copies import Copy, spare_copies
-from tfmemlint.analysis.copy_fixes import build_once
 from tfmemlint.analysis.counts import pass_count
 from tfmemlint.analysis.problem import Problem
-from tfmemlint.analysis.towers import Towers, tower_loops
+from tfmemlint.analysis.replication.copies import Copy, spare_copies
+from tfmemlint.analysis.replication.towers import Towers, tower_loops
+from tfmemlint.analysis.rewrites.copy_fixes import build_once
 from tfmemlint.analysis.trace import Trace
 from tfmemlint.findings import Fix, Severity
 

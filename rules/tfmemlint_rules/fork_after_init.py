@@ -58,15 +58,15 @@ from collections.abc import Iterable, Iterator
 
 import libcst as cst
 
-from tfmemlint.analysis.claims import claims
 from tfmemlint.analysis.definitions import Function, Instance
 from tfmemlint.analysis.events import Call
 from tfmemlint.analysis.flow import ancestry, ingredients, is_kind, made_by
 from tfmemlint.analysis.modes import is_python2
 from tfmemlint.analysis.naming import module_alias
 from tfmemlint.analysis.problem import Problem
-from tfmemlint.analysis.processes import birth_of, calls_by_process, happens, maker_of, start_method
-from tfmemlint.analysis.startup import creators, first_creator, hides_all_gpus, surely_computes
+from tfmemlint.analysis.startup.claims import claims
+from tfmemlint.analysis.startup.first_use import creators, first_creator, hides_all_gpus, surely_computes
+from tfmemlint.analysis.startup.processes import birth_of, calls_by_process, happens, maker_of, start_method
 from tfmemlint.analysis.symbols import assumed
 from tfmemlint.analysis.trace import Trace
 from tfmemlint.analysis.values import Opaque

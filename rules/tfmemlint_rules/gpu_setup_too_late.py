@@ -50,12 +50,12 @@ for a limit, which the model must then fit under, and for a mask or list of GPUs
 from collections.abc import Iterator
 
 from tfmemlint.analysis.events import Call
-from tfmemlint.analysis.late_setup import Late, late_setups, undone_setups
 from tfmemlint.analysis.modes import release
 from tfmemlint.analysis.naming import tensorflow_alias
 from tfmemlint.analysis.problem import Problem
-from tfmemlint.analysis.setup_moves import move_above
-from tfmemlint.analysis.startup import creators
+from tfmemlint.analysis.rewrites.setup_moves import move_above
+from tfmemlint.analysis.startup.first_use import creators
+from tfmemlint.analysis.startup.late_setup import Late, late_setups, undone_setups
 from tfmemlint.analysis.trace import Trace
 from tfmemlint.findings import Edit, Fix, Severity
 from tfmemlint.fix import edits

@@ -46,17 +46,17 @@ GPU kernel may fail, so the fix is unsafe.
 
 from collections.abc import Iterator
 
-from tfmemlint.analysis.configs import SOFT_PLACEMENT, applied, openings
-from tfmemlint.analysis.devices import Placement, placed_on, placements
 from tfmemlint.analysis.events import Call
 from tfmemlint.analysis.flow import ancestry, is_kind, made_by
 from tfmemlint.analysis.modes import is_eager
 from tfmemlint.analysis.problem import Problem
+from tfmemlint.analysis.replication.towers import is_parameter
+from tfmemlint.analysis.replication.weights import uses_weights
+from tfmemlint.analysis.startup.configs import SOFT_PLACEMENT, applied, openings
+from tfmemlint.analysis.startup.devices import Placement, placed_on, placements
 from tfmemlint.analysis.symbols import literal
-from tfmemlint.analysis.towers import is_parameter
 from tfmemlint.analysis.trace import Trace
 from tfmemlint.analysis.values import Value, is_none
-from tfmemlint.analysis.weights import uses_weights
 from tfmemlint.findings import Fix, Severity
 from tfmemlint.fix import edits
 

@@ -47,10 +47,10 @@ deletes old checkpoints, for random ops and summaries, and where `x` may be a te
 from collections.abc import Iterator
 
 from tfmemlint.analysis.events import Call
-from tfmemlint.analysis.growth import assigned, growing_ops, makes_weights
-from tfmemlint.analysis.growth_fixes import stop_growth
+from tfmemlint.analysis.leaks.growth import assigned, growing_ops, makes_weights
+from tfmemlint.analysis.leaks.repeats import by_loop
 from tfmemlint.analysis.problem import Problem
-from tfmemlint.analysis.repeats import by_loop
+from tfmemlint.analysis.rewrites.growth_fixes import stop_growth
 from tfmemlint.analysis.trace import Trace
 from tfmemlint.findings import Severity
 

@@ -42,17 +42,17 @@ TensorFlow runs no model, unless image ops run outside a dataset: they then move
 
 from collections.abc import Iterator
 
-from tfmemlint.analysis.claims import claims
-from tfmemlint.analysis.devices import placed_on, placements
 from tfmemlint.analysis.events import Call, Store
-from tfmemlint.analysis.gpus import environment_stores, masks
-from tfmemlint.analysis.importing import imports_above
+from tfmemlint.analysis.leaks.repeats import runs_once
 from tfmemlint.analysis.modes import runs_eagerly
 from tfmemlint.analysis.naming import fresh_name
 from tfmemlint.analysis.problem import Problem
-from tfmemlint.analysis.processes import happens
-from tfmemlint.analysis.repeats import runs_once
-from tfmemlint.analysis.startup import SET_GROWTH, SET_LIMIT, SET_VISIBLE, creators
+from tfmemlint.analysis.rewrites.importing import imports_above
+from tfmemlint.analysis.startup.claims import claims
+from tfmemlint.analysis.startup.devices import placed_on, placements
+from tfmemlint.analysis.startup.first_use import SET_GROWTH, SET_LIMIT, SET_VISIBLE, creators
+from tfmemlint.analysis.startup.gpus import environment_stores, masks
+from tfmemlint.analysis.startup.processes import happens
 from tfmemlint.analysis.symbols import assumed, template
 from tfmemlint.analysis.trace import Trace, per_trace
 from tfmemlint.analysis.values import options

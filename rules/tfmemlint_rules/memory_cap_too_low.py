@@ -39,9 +39,9 @@ guess, and a higher cap takes memory that may have been left for another process
 import math
 from collections.abc import Iterator
 
-from tfmemlint.analysis.configs import FRACTION
-from tfmemlint.analysis.numbers import rewritten, written_numbers
 from tfmemlint.analysis.problem import Problem
+from tfmemlint.analysis.rewrites.numbers import rewritten, written_numbers
+from tfmemlint.analysis.startup.configs import FRACTION
 from tfmemlint.analysis.symbols import assumed
 from tfmemlint.analysis.trace import Trace
 from tfmemlint.analysis.values import Value

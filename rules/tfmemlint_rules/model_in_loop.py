@@ -54,12 +54,12 @@ import libcst as cst
 
 from tfmemlint.analysis.events import Call, Pass
 from tfmemlint.analysis.flow import ingredients, is_kind, made_by
-from tfmemlint.analysis.growth import starts_a_graph
-from tfmemlint.analysis.importing import reference, together
-from tfmemlint.analysis.keras_models import is_kept, is_view, own_uses
+from tfmemlint.analysis.leaks.growth import starts_a_graph
+from tfmemlint.analysis.leaks.keras_models import is_kept, is_view, own_uses
+from tfmemlint.analysis.leaks.repeats import Repeat, follows_item, repeats, runs_once, within
 from tfmemlint.analysis.modes import is_eager, release
 from tfmemlint.analysis.problem import Problem
-from tfmemlint.analysis.repeats import Repeat, follows_item, repeats, runs_once, within
+from tfmemlint.analysis.rewrites.importing import reference, together
 from tfmemlint.analysis.trace import Trace
 from tfmemlint.findings import Fix, Severity
 from tfmemlint.fix import edits

@@ -46,11 +46,17 @@ batch normalisation then sees smaller batches. It is withheld unless they all co
 from collections.abc import Iterator
 
 from tfmemlint.analysis.events import Call
-from tfmemlint.analysis.keras_models import calls_on
+from tfmemlint.analysis.leaks.keras_models import calls_on
 from tfmemlint.analysis.modes import is_keras_3
 from tfmemlint.analysis.problem import Problem
-from tfmemlint.analysis.replicas import replica_count, strategies
-from tfmemlint.analysis.scoping import is_entered_unseen, is_outside, move_into_scope, trainings, weight_makers
+from tfmemlint.analysis.replication.replicas import replica_count, strategies
+from tfmemlint.analysis.replication.scoping import (
+    is_entered_unseen,
+    is_outside,
+    move_into_scope,
+    trainings,
+    weight_makers,
+)
 from tfmemlint.analysis.trace import Trace
 from tfmemlint.findings import Severity
 

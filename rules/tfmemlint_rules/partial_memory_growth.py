@@ -40,14 +40,14 @@ from typing import NamedTuple
 
 import libcst as cst
 
-from tfmemlint.analysis.claims import device_index
 from tfmemlint.analysis.events import Call
 from tfmemlint.analysis.flow import made_by
-from tfmemlint.analysis.gpus import chosen_count, machine_gpus, masks
 from tfmemlint.analysis.naming import fresh_name, name_for
 from tfmemlint.analysis.problem import Problem
-from tfmemlint.analysis.processes import happens, own_passes
-from tfmemlint.analysis.startup import SET_GROWTH, SET_LIMIT, SET_VISIBLE, may_be_set_up_unseen
+from tfmemlint.analysis.startup.claims import device_index
+from tfmemlint.analysis.startup.first_use import SET_GROWTH, SET_LIMIT, SET_VISIBLE, may_be_set_up_unseen
+from tfmemlint.analysis.startup.gpus import chosen_count, machine_gpus, masks
+from tfmemlint.analysis.startup.processes import happens, own_passes
 from tfmemlint.analysis.symbols import assumed
 from tfmemlint.analysis.trace import Trace
 from tfmemlint.analysis.values import Const, Obj, Unknown, Value

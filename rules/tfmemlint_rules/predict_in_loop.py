@@ -49,10 +49,10 @@ from collections.abc import Iterator
 import libcst as cst
 
 from tfmemlint.analysis.events import Call, Pass
-from tfmemlint.analysis.fed_rows import is_one_batch, is_one_step, rows_fed
+from tfmemlint.analysis.leaks.fed_rows import is_one_batch, is_one_step, rows_fed
+from tfmemlint.analysis.leaks.repeats import Repeat, by_loop, changes, made_in, repeats, runs_once
 from tfmemlint.analysis.modes import is_eager, release
 from tfmemlint.analysis.problem import Problem
-from tfmemlint.analysis.repeats import Repeat, by_loop, changes, made_in, repeats, runs_once
 from tfmemlint.analysis.trace import Trace
 from tfmemlint.analysis.values import Opaque
 from tfmemlint.findings import Edit, Fix, Severity

@@ -56,11 +56,11 @@ from collections.abc import Iterator
 from tfmemlint.analysis.counts import pass_count
 from tfmemlint.analysis.definitions import Wrapped
 from tfmemlint.analysis.events import Call, Pass
+from tfmemlint.analysis.leaks.repeats import Repeat, made_in, repeats, runs_once, within
+from tfmemlint.analysis.leaks.retracing import changing_argument, written_at
 from tfmemlint.analysis.modes import is_eager
 from tfmemlint.analysis.problem import Problem
-from tfmemlint.analysis.repeats import Repeat, made_in, repeats, runs_once, within
-from tfmemlint.analysis.retracing import changing_argument, written_at
-from tfmemlint.analysis.retracing_fixes import pass_a_tensor, wrap_once
+from tfmemlint.analysis.rewrites.retracing_fixes import pass_a_tensor, wrap_once
 from tfmemlint.analysis.symbols import literal
 from tfmemlint.analysis.trace import Trace
 from tfmemlint.analysis.values import is_none

@@ -54,9 +54,9 @@ import libcst as cst
 
 from tfmemlint.analysis.events import Call, Store
 from tfmemlint.analysis.flow import ingredients
-from tfmemlint.analysis.gpus import MASK, Mask, mask_entries, mask_length, masks
 from tfmemlint.analysis.problem import Place, Problem
-from tfmemlint.analysis.processes import hands_on, happens
+from tfmemlint.analysis.startup.gpus import MASK, Mask, mask_entries, mask_length, masks
+from tfmemlint.analysis.startup.processes import hands_on, happens
 from tfmemlint.analysis.symbols import assumed, literal
 from tfmemlint.analysis.trace import Trace
 from tfmemlint.analysis.values import Const, Flag

@@ -48,10 +48,10 @@ each, and that fix is unsafe. There is none under SLURM, where a mask is already
 
 from collections.abc import Iterator
 
-from tfmemlint.analysis.child_gpus import child_gpus
-from tfmemlint.analysis.gpus import MASK, masks
-from tfmemlint.analysis.overlaps import Worker, child_workers, shell_workers
 from tfmemlint.analysis.problem import Place, Problem
+from tfmemlint.analysis.rewrites.child_gpus import child_gpus
+from tfmemlint.analysis.startup.gpus import MASK, masks
+from tfmemlint.analysis.startup.overlaps import Worker, child_workers, shell_workers
 from tfmemlint.analysis.trace import Trace
 from tfmemlint.findings import Fix, Severity
 
@@ -62,7 +62,7 @@ SUPERSEDES = ("unisolated-device",)
 def check(trace: Trace) -> Iterator[Problem]:
     for group in _rivals(shell_workers(trace)):
         if any(worker.trace is trace for worker in group):
-            from tfmemlint.analysis.own_gpus import own_gpus  # it needs the shell's parser
+            from tfmemlint.analysis.rewrites.own_gpus import own_gpus  # it needs the shell's parser
 
             yield _problem(group, own_gpus(trace, group))
     for group in _rivals(child_workers(trace)):

@@ -55,11 +55,11 @@ There is no fix: the right size is the author's choice. The help line names the 
 
 from collections.abc import Iterator
 
-from tfmemlint.analysis.batch_sizes import Mismatch, mismatches
 from tfmemlint.analysis.flow import made_by
 from tfmemlint.analysis.naming import name_for
 from tfmemlint.analysis.problem import Problem
-from tfmemlint.analysis.replicas import RUNS, is_known, replica_count, size_with, strategies, undistributed
+from tfmemlint.analysis.replication.batch_sizes import Mismatch, mismatches
+from tfmemlint.analysis.replication.replicas import RUNS, is_known, replica_count, size_with, strategies, undistributed
 from tfmemlint.analysis.trace import Trace
 from tfmemlint.findings import Severity
 

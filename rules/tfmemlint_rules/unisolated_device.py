@@ -37,20 +37,21 @@ with tf.device("/gpu:0"):
 
 The fix hides the other GPUs and renumbers the device to 0. It uses `set_visible_devices` or each session's
 `visible_device_list`, which pick the same card as before under a scheduler's mask too, and it is safe when all sessions
-and devices are in view. Where soft placement lets the program run with too few GPUs, the fix first counts them, which
-needs TensorFlow 1.14: for an older release, set `tensorflow` in the settings.
+and devices are in view. Where soft placement lets the program run with too few GPUs, a safe fix must first count them,
+which needs TensorFlow 1.14. So for TensorFlow 1 code that doesn't show its release, that fix is safe only once
+`tensorflow` or `gpus` is in the settings.
 
 With no session in view the fix sets `CUDA_VISIBLE_DEVICES`. That is unsafe, since it overrides a scheduler's mask.
 """
 
 from collections.abc import Iterator
 
-from tfmemlint.analysis.devices import Placement, placed_on, placements
 from tfmemlint.analysis.events import Call
 from tfmemlint.analysis.flow import ingredients
-from tfmemlint.analysis.gpus import creates_devices, may_be_limited, wakers
-from tfmemlint.analysis.isolation import isolate
 from tfmemlint.analysis.problem import Problem
+from tfmemlint.analysis.rewrites.isolation import isolate
+from tfmemlint.analysis.startup.devices import Placement, placed_on, placements
+from tfmemlint.analysis.startup.gpus import creates_devices, may_be_limited, wakers
 from tfmemlint.analysis.symbols import assumed
 from tfmemlint.analysis.trace import Trace
 from tfmemlint.analysis.values import Carried, Const, Index

@@ -44,17 +44,15 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from tfmemlint.analysis.claims import claims, computes_on_cpu, device_index
-from tfmemlint.analysis.configs import VISIBLE, all_options, openings
-from tfmemlint.analysis.devices import placements
 from tfmemlint.analysis.events import Call, Event
 from tfmemlint.analysis.flow import ancestry, ingredients, is_kind, made_by
-from tfmemlint.analysis.gpus import mask_length, masks
 from tfmemlint.analysis.modes import runs_eagerly
 from tfmemlint.analysis.naming import fresh_name, module_alias, name_for, tensorflow_alias
 from tfmemlint.analysis.problem import Place, Problem
-from tfmemlint.analysis.processes import happens
-from tfmemlint.analysis.startup import (
+from tfmemlint.analysis.startup.claims import claims, computes_on_cpu, device_index
+from tfmemlint.analysis.startup.configs import VISIBLE, all_options, openings
+from tfmemlint.analysis.startup.devices import placements
+from tfmemlint.analysis.startup.first_use import (
     SET_GROWTH,
     SET_VISIBLE,
     creators,
@@ -62,6 +60,8 @@ from tfmemlint.analysis.startup import (
     may_be_set_up_unseen,
     uses_no_gpu,
 )
+from tfmemlint.analysis.startup.gpus import mask_length, masks
+from tfmemlint.analysis.startup.processes import happens
 from tfmemlint.analysis.symbols import assumed
 from tfmemlint.analysis.trace import Trace
 from tfmemlint.analysis.values import Flag, Value

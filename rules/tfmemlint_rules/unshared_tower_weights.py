@@ -51,17 +51,17 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from tfmemlint.analysis.cuts import cuts, slicing_loops
 from tfmemlint.analysis.events import Call
 from tfmemlint.analysis.flow import ancestry, made_by
 from tfmemlint.analysis.naming import v1_name
 from tfmemlint.analysis.problem import Problem
-from tfmemlint.analysis.second_networks import untrained_networks
-from tfmemlint.analysis.splits import splits
+from tfmemlint.analysis.replication.cuts import cuts, slicing_loops
+from tfmemlint.analysis.replication.second_networks import untrained_networks
+from tfmemlint.analysis.replication.splits import splits
+from tfmemlint.analysis.replication.towers import Towers, tower_loops
+from tfmemlint.analysis.replication.weights import is_unnamed_layer, new_weights
 from tfmemlint.analysis.symbols import literal
-from tfmemlint.analysis.towers import Towers, tower_loops
 from tfmemlint.analysis.trace import Trace
-from tfmemlint.analysis.weights import is_unnamed_layer, new_weights
 from tfmemlint.findings import Fix, Severity
 from tfmemlint.fix import edits
 

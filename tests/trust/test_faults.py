@@ -31,7 +31,7 @@ def before_each(function, action):
 
 
 def while_tracing(name, action):
-    return before_each("tfmemlint.analysis.roots.trace_script", f"if args[1].endswith('{name}'): {action}")
+    return before_each("tfmemlint.analysis.walk.roots.trace_script", f"if args[1].endswith('{name}'): {action}")
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import pytest
 from runs import FAULTY, MENDED, RULE, fresh_check, run, sample, write_files
 
 from fixture_files import all_fixtures
-from tfmemlint.analysis import roots
+from tfmemlint.analysis.walk import roots
 from tfmemlint.analysis.project import Project
 from tfmemlint.check import check
 from tfmemlint.request import Request

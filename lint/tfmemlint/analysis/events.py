@@ -19,7 +19,7 @@ SLICE = "unseen.__getitem__"  # the name of a call that slices something other t
 
 @dataclass(slots=True, eq=False)
 class Loop:
-    """One run of a loop or comprehension. It is unrolled, or has a first pass and one that stands for all later ones."""
+    """One run of a loop or comprehension. It is unrolled, or has a first pass and one for all later ones."""
 
     site: Site
     iterable: Value | None  # None for `while`

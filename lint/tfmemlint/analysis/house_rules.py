@@ -6,11 +6,11 @@ from collections.abc import Iterator
 import libcst as cst
 
 from tfmemlint.analysis.definitions import Class, Function
-from tfmemlint.analysis.devices import placed_on
 from tfmemlint.analysis.events import Call
 from tfmemlint.analysis.flow import made_by
-from tfmemlint.analysis.importing import reference
 from tfmemlint.analysis.problem import Problem
+from tfmemlint.analysis.rewrites.importing import reference
+from tfmemlint.analysis.startup.devices import placed_on
 from tfmemlint.analysis.symbols import assumed
 from tfmemlint.analysis.trace import Trace
 from tfmemlint.analysis.values import Value, is_none, options

@@ -16,6 +16,7 @@ _ONLY_IN_1 = (
     *(f"tensorflow.{name}" for name in ("set_random_seed", "reset_default_graph", "get_default_graph", "logging.")),
     *(f"tensorflow.{name}" for name in ("global_variables", "enable_eager_execution", "train.Saver", "random_")),
     *(f"{keras}.backend.{name}_session" for keras in ("keras", "tensorflow.keras") for name in ("set", "get")),
+    *(f"tensorflow.train.{name}" for name in ("Monitored", "SingularMonitored", "Supervisor", "Server")),
     "keras.backend.tensorflow_backend",
     "keras.backend.image_dim_ordering",
     "keras.backend.set_image_dim_ordering",
@@ -45,6 +46,13 @@ def release(trace: Trace) -> tuple[int, ...]:
     spelled = (*(call.spelled for call in trace.all_calls), *(f"{name}." for name in trace.imported))
     old = any(name.startswith(_ONLY_IN_1) and "_initializer" not in name[18:] for name in spelled)
     return LAST_OF_1 if old or is_python2(trace) or _has_old_keras(trace) else CURRENT
+
+
+def has_tf_config(trace: Trace) -> bool:
+    """The release is known to be 1.14 or later. Code for TensorFlow 1 may well be for an earlier one."""
+    if trace.settings.release or release(trace) >= (2,):
+        return release(trace) >= (1, 14) and trace.settings.release != (1,)
+    return any(call.name.startswith("tf.config.") for call in trace.all_calls)
 
 
 def _has_old_keras(trace: Trace) -> bool:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Hashable, Iterator, Mapping
+from functools import lru_cache
 from itertools import count
 
 import libcst as cst
@@ -12,6 +13,7 @@ from tfmemlint.analysis.modes import release
 from tfmemlint.analysis.trace import Trace, per_trace
 from tfmemlint.analysis.values import External, Opaque, Value
 from tfmemlint.frameworks.table import canonical
+from tfmemlint.source.document import Document
 from tfmemlint.source.lexing import skeleton
 
 _MAX_DOTS = 2
@@ -105,11 +107,14 @@ def v1_name(trace: Trace, event: Event, name: str) -> str | None:
 def fresh_name(trace: Trace, event: Event, wanted: str) -> str:
     """A name that the event's file does not use yet."""
     source = trace.project.read(event.site.path)
-    words = {
-        word for document in source.documents.values() for word in re.findall(r"(?<![.\w])\w+", skeleton(document.text))
-    }
+    words = [_names_in(document) for document in source.documents.values()]
     candidates = (f"{wanted}_{number}" if number > 1 else wanted for number in count(1))
-    return next(name for name in candidates if name not in words)
+    return next(name for name in candidates if not any(name in used for used in words))
+
+
+@lru_cache(maxsize=256)
+def _names_in(document: Document) -> frozenset[str]:
+    return frozenset(re.findall(r"(?<![.\w])\w+", skeleton(document.text)))
 
 
 def can_move_up(trace: Trace, event: Event, target: Event, harmless: tuple[str, ...] = ()) -> bool:

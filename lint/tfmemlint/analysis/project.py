@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from functools import cache
 from typing import TYPE_CHECKING
 
-from tfmemlint.analysis.effort import MAX_STEPS
 from tfmemlint.analysis.trace import Trace
+from tfmemlint.analysis.walk.effort import MAX_STEPS
 from tfmemlint.errors import SourceError
 from tfmemlint.frameworks.table import Table
 from tfmemlint.paths import is_within
@@ -134,7 +134,7 @@ class Project:
         return sorted(path for path in self.index.imported_by(script) if name in self.summary(path).flags)
 
     def trace_of(self, launch: Launch) -> Trace | None:
-        from tfmemlint.analysis.roots import trace_script
+        from tfmemlint.analysis.walk.roots import trace_script
 
         if launch.script in self._under_way:  # a script that starts itself
             return None

@@ -14,7 +14,7 @@ ALWAYS = -(2**62)  # the birth of what is older than any branch
 
 
 class Clock:
-    """Orders the births of cells and branches. What an import makes counts as older than all else, whenever it is loaded."""
+    """Orders the births of cells and branches. What an import makes counts as oldest, whenever it is loaded."""
 
     def __init__(self) -> None:
         self._ticks = count(1)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tfmemlint.analysis.configs import FRACTION, GPU_COUNT, GROWTH, VISIBLE, Option
+from tfmemlint.analysis.startup.configs import FRACTION, GPU_COUNT, GROWTH, VISIBLE, Option
 from tfmemlint.analysis.symbols import assumed
 from tfmemlint.analysis.trace import Trace
 from tfmemlint.findings import Edit, Fix

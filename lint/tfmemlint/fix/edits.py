@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import pairwise
 
 import libcst as cst
@@ -31,10 +32,15 @@ def operand(site: Site) -> str:
 
 def quoted(text: str, document: Document) -> str:
     """A string literal, in the quotes that the file mostly uses."""
-    quotes = [found[0][0] for found in PROSE.finditer(document.text) if not found[0].startswith(("#", '"""', "'''"))]
-    quote = "'" if quotes.count("'") > quotes.count('"') else '"'
+    quote = _usual_quote(document)
     escaped = text.encode("unicode_escape").decode().replace(quote, "\\" + quote)
     return f"{quote}{escaped}{quote}"
+
+
+@lru_cache(maxsize=16)
+def _usual_quote(document: Document) -> str:
+    quotes = [found[0][0] for found in PROSE.finditer(document.text) if not found[0].startswith(("#", '"""', "'''"))]
+    return "'" if quotes.count("'") > quotes.count('"') else '"'
 
 
 def add_argument(call: Site, text: str) -> Edit | None:
@@ -76,6 +82,7 @@ def indentation(document: Document, line: int) -> str:
     return text[: len(text) - len(text.lstrip(" \t\f"))].rpartition("\f")[2]
 
 
+@lru_cache(maxsize=16)
 def indent_unit(document: Document) -> str:
     found = re.search(r"(?m)^\w.*:[ \t#]*\n(?:[ \t#]*\n)*([ \t]+)[^\s#]", skeleton("\n".join(document.lines)))
     return found[1] if found else "    "
@@ -146,7 +153,9 @@ def replace_lines(first: Site, last: Site, *lines: str) -> Edit:
     if end < len(document.lines):
         return Edit(Span(document.path, document.cell, Position(start, 1), Position(end + 1, 1)), text)
     stop = Position(end, len(document.lines[-1]) + 1)
-    return Edit(Span(document.path, document.cell, Position(start, 1), stop), text.removesuffix(document.newline))
+    # The file has no last newline, and gets none.
+    begin = Position(start - 1, len(document.lines[start - 2]) + 1) if start > 1 and not text else Position(start, 1)
+    return Edit(Span(document.path, document.cell, begin, stop), text.removesuffix(document.newline))
 
 
 def move_before(site: Site, target: Site) -> tuple[Edit, Edit] | None:

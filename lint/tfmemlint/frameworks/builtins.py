@@ -5,13 +5,9 @@ import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from tfmemlint.analysis.attributes import attributes_of
 from tfmemlint.analysis.conditions import choose
 from tfmemlint.analysis.definitions import Bound, Class, Function, Instance, Native, Scope, Super
 from tfmemlint.analysis.events import Call
-from tfmemlint.analysis.exits import STAYS, Exit
-from tfmemlint.analysis.functions import FUNCTION, SELF, is_code
-from tfmemlint.analysis.methods import update
 from tfmemlint.analysis.symbols import (
     add,
     compute,
@@ -43,10 +39,14 @@ from tfmemlint.analysis.values import (
     Unknown,
     Value,
 )
+from tfmemlint.analysis.walk.attributes import attributes_of
+from tfmemlint.analysis.walk.exits import STAYS, Exit
+from tfmemlint.analysis.walk.functions import FUNCTION, SELF, is_code
+from tfmemlint.analysis.walk.methods import update
 from tfmemlint.frameworks.handlers import handles, singleton
 
 if TYPE_CHECKING:
-    from tfmemlint.analysis.interpreter import Interpreter
+    from tfmemlint.analysis.walk.interpreter import Interpreter
 
 
 def _join_path(*parts: Any) -> str:

@@ -19,7 +19,7 @@ from tfmemlint.source.launch import Launch, Word
 from tfmemlint.source.shell.wrappers import MASK
 
 if TYPE_CHECKING:
-    from tfmemlint.analysis.interpreter import Interpreter
+    from tfmemlint.analysis.walk.interpreter import Interpreter
 
 COMMANDS = ("os.system", *(f"subprocess.{name}" for name in ("Popen", "run", "call", "check_call", "check_output")))
 _NOTEBOOK_VARIABLE = re.compile(r"\$?\{[^{}]*\}|\$[a-z_]\w*")

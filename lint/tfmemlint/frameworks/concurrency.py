@@ -6,14 +6,14 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from tfmemlint.analysis.events import Call
-from tfmemlint.analysis.exits import STAYS, Exit
-from tfmemlint.analysis.machine import ProgramEndsError
 from tfmemlint.analysis.values import NONE, Const, Dict, Obj, Seq, Unknown, Value, is_none
+from tfmemlint.analysis.walk.exits import STAYS, Exit
+from tfmemlint.analysis.walk.machine import ProgramEndsError
 from tfmemlint.frameworks.api import Api
 from tfmemlint.frameworks.handlers import handles
 
 if TYPE_CHECKING:
-    from tfmemlint.analysis.interpreter import Interpreter
+    from tfmemlint.analysis.walk.interpreter import Interpreter
 
 TASK = "pool.task"
 

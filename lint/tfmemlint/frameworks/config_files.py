@@ -14,7 +14,7 @@ from tfmemlint.frameworks.handlers import handles
 from tfmemlint.source.launch import Word
 
 if TYPE_CHECKING:
-    from tfmemlint.analysis.interpreter import Interpreter
+    from tfmemlint.analysis.walk.interpreter import Interpreter
     from tfmemlint.source.config_files import ConfigValue, Format
 
 _FORMATS: dict[str, "Format"] = {"json": "json", "yaml": "yaml", "omegaconf": "yaml"}

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 from tfmemlint.analysis.conditions import may_be_absent, present
 from tfmemlint.analysis.events import Call
-from tfmemlint.analysis.methods import update
 from tfmemlint.analysis.symbols import compute, literal, negate
 from tfmemlint.analysis.values import (
     ABSENT,
@@ -22,12 +21,13 @@ from tfmemlint.analysis.values import (
     Unknown,
     Value,
 )
+from tfmemlint.analysis.walk.methods import update
 from tfmemlint.frameworks.handlers import handles, singleton
 from tfmemlint.source.launch import Word
 from tfmemlint.source.outline import Piece
 
 if TYPE_CHECKING:
-    from tfmemlint.analysis.interpreter import Interpreter
+    from tfmemlint.analysis.walk.interpreter import Interpreter
 
 
 def word_value(word: Word) -> Value:

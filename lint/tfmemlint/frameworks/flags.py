@@ -26,7 +26,7 @@ from tfmemlint.source.fragment import Site
 from tfmemlint.source.launch import Launch, Word
 
 if TYPE_CHECKING:
-    from tfmemlint.analysis.interpreter import Interpreter
+    from tfmemlint.analysis.walk.interpreter import Interpreter
 
 
 @dataclass

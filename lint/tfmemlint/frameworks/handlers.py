@@ -11,7 +11,7 @@ from tfmemlint.analysis.events import Call
 from tfmemlint.analysis.values import Value
 
 if TYPE_CHECKING:
-    from tfmemlint.analysis.interpreter import Interpreter
+    from tfmemlint.analysis.walk.interpreter import Interpreter
 
 # It returns the call's result, or None for the one that the table gives.
 Handler = Callable[["Interpreter", Call], Value | None]

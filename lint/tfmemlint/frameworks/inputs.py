@@ -5,15 +5,15 @@ from typing import TYPE_CHECKING
 
 from tfmemlint.analysis.definitions import Bound, Function
 from tfmemlint.analysis.events import Call
-from tfmemlint.analysis.functions import is_code
 from tfmemlint.analysis.symbols import assumed, assumed_int
 from tfmemlint.analysis.values import ZERO, Const, Obj, Opaque, Seq, Unknown, Value, is_none
+from tfmemlint.analysis.walk.functions import is_code
 from tfmemlint.frameworks.arrays import known_array, shape_of, width_of
 from tfmemlint.frameworks.handlers import handles
 from tfmemlint.memory.datasets import ARGUMENTS_THAT_CHANGE_ROWS, DATASETS
 
 if TYPE_CHECKING:
-    from tfmemlint.analysis.interpreter import Interpreter
+    from tfmemlint.analysis.walk.interpreter import Interpreter
 
 FIRST_BATCH = "*batch"  # among the keywords of a call of `fit`
 _TEST_SHARE = 0.25  # of `train_test_split`

@@ -5,17 +5,17 @@ from typing import TYPE_CHECKING
 
 from tfmemlint.analysis.definitions import Native
 from tfmemlint.analysis.events import Call
-from tfmemlint.analysis.exits import STAYS, Exit
 from tfmemlint.analysis.flow import ancestry, is_kind, made_by
-from tfmemlint.analysis.functions import is_code
 from tfmemlint.analysis.symbols import assumed
 from tfmemlint.analysis.values import NONE, Dict, Seq, Unknown, Value, is_none
+from tfmemlint.analysis.walk.exits import STAYS, Exit
+from tfmemlint.analysis.walk.functions import is_code
 from tfmemlint.frameworks.api import NO_API, Api
 from tfmemlint.frameworks.concurrency import apply, run_worker, task_of
 from tfmemlint.frameworks.handlers import handles
 
 if TYPE_CHECKING:
-    from tfmemlint.analysis.interpreter import Interpreter
+    from tfmemlint.analysis.walk.interpreter import Interpreter
 
 _IN_PROCESS, _IN_THREAD = Api(tags=frozenset({"process"})), Api(tags=frozenset({"thread"}))
 _VALIDATORS = ("cross_val_score", "cross_validate", "cross_val_predict", "learning_curve", "validation_curve")

@@ -3,14 +3,14 @@
 from typing import TYPE_CHECKING
 
 from tfmemlint.analysis.events import Call
-from tfmemlint.analysis.exits import STAYS, Exit
-from tfmemlint.analysis.functions import is_code
 from tfmemlint.analysis.symbols import assumed
 from tfmemlint.analysis.values import NONE, Stream, Unknown, Value, is_none
+from tfmemlint.analysis.walk.exits import STAYS, Exit
+from tfmemlint.analysis.walk.functions import is_code
 from tfmemlint.frameworks.handlers import handles
 
 if TYPE_CHECKING:
-    from tfmemlint.analysis.interpreter import Interpreter
+    from tfmemlint.analysis.walk.interpreter import Interpreter
 
 # For each search, the parameters that take the objective and the number of trials.
 _SEARCHES = {

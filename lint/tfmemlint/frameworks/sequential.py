@@ -4,12 +4,12 @@ from typing import TYPE_CHECKING
 
 from tfmemlint.analysis.definitions import Instance
 from tfmemlint.analysis.events import Call
-from tfmemlint.analysis.functions import is_code
 from tfmemlint.analysis.values import Obj, Seq, Value
+from tfmemlint.analysis.walk.functions import is_code
 from tfmemlint.frameworks.handlers import handles
 
 if TYPE_CHECKING:
-    from tfmemlint.analysis.interpreter import Interpreter
+    from tfmemlint.analysis.walk.interpreter import Interpreter
 
 FORWARD = "forward pass"  # among a layer's parts: the tensor that it was given, and its result
 STEP_DATA = "*data"  # among the keywords of a call of `fit`: what its `train_step` is given

@@ -5,14 +5,15 @@ from typing import TYPE_CHECKING
 from tfmemlint.analysis.definitions import Bound, Function, Instance, Native, Wrapped
 from tfmemlint.analysis.events import Call
 from tfmemlint.analysis.flow import is_kind, made_by
-from tfmemlint.analysis.functions import is_code
 from tfmemlint.analysis.values import TRUE, ZERO, Obj, Seq, Unknown, Value
+from tfmemlint.analysis.walk.functions import is_code
 from tfmemlint.frameworks.concurrency import apply
 from tfmemlint.frameworks.handlers import handles
 from tfmemlint.frameworks.inputs import first_batch
+from tfmemlint.frameworks.sequential import own_step
 
 if TYPE_CHECKING:
-    from tfmemlint.analysis.interpreter import Interpreter
+    from tfmemlint.analysis.walk.interpreter import Interpreter
 
 
 @handles("tf.function", "tf.make_template")
@@ -65,6 +66,7 @@ def _run_layer(machine: "Interpreter", call: Call, args: tuple[Value, ...], keyw
 def _run_model(machine: "Interpreter", call: Call) -> Value | None:
     """A subclassed model's `call` gets a tensor whose event is this call."""
     first_batch(machine, call)
+    own_step(machine, call)
     if isinstance(call.receiver, Instance):
         batch = Obj("tensor", call)
         if output := _run_layer(machine, call, (batch,), {}):

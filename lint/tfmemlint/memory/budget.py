@@ -3,10 +3,10 @@
 from contextlib import suppress
 from typing import NamedTuple
 
-from tfmemlint.analysis.configs import FRACTION, GPU_COUNT, applied, openings
 from tfmemlint.analysis.events import Call, Event
 from tfmemlint.analysis.flow import ingredients, is_kind, made_by
-from tfmemlint.analysis.gpus import creates_devices, environment_stores, visible_gpus, wakers
+from tfmemlint.analysis.startup.configs import FRACTION, GPU_COUNT, applied, openings
+from tfmemlint.analysis.startup.gpus import creates_devices, environment_stores, visible_gpus, wakers
 from tfmemlint.analysis.symbols import assumed
 from tfmemlint.analysis.trace import Trace
 from tfmemlint.analysis.values import Opaque, Seq, Unknown, Value

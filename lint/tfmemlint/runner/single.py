@@ -5,8 +5,8 @@ import sys
 from collections.abc import Sequence
 
 from tfmemlint.analysis.project import Project
-from tfmemlint.analysis.roots import trace_script
 from tfmemlint.analysis.trace import Trace
+from tfmemlint.analysis.walk.roots import trace_script
 from tfmemlint.errors import UsageError
 from tfmemlint.findings import Position, Span
 from tfmemlint.request import Request

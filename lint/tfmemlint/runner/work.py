@@ -5,11 +5,11 @@ import sys
 import traceback
 from collections.abc import Iterator
 
-from tfmemlint.analysis.effort import MAX_OPEN_STEPS, MAX_STEPS
 from tfmemlint.analysis.judge import judge, span_of
 from tfmemlint.analysis.project import Project
-from tfmemlint.analysis.roots import trace_script, trace_unreached
 from tfmemlint.analysis.trace import Trace
+from tfmemlint.analysis.walk.effort import MAX_OPEN_STEPS, MAX_STEPS
+from tfmemlint.analysis.walk.roots import trace_script, trace_unreached
 from tfmemlint.errors import SourceError
 from tfmemlint.findings import Label
 from tfmemlint.frameworks.handlers import load_handlers

@@ -26,7 +26,8 @@ _FRAMEWORK_CALL = re.compile(r"= *(?:tf|tensorflow|keras)\.[\w.]+\(")
 _USED_WORD = re.compile(r"def \w+|\w+")
 _DEFINITION = re.compile(r"(?m)^[ \t]*(?:async +)?(def|class)[ \t]+(\w+)")
 _START = re.compile(
-    r"[ \t]*(?:(?P<definition>@|(?:async +)?def\b|class\b)|(?P<import>(?:import|from)\b)|(?P<literal>\w+) *= *[\[({'\"])"
+    r"[ \t]*(?:(?P<definition>@|(?:async +)?def\b|class\b)|(?P<import>(?:import|from)\b)"
+    r"|(?P<literal>\w+) *= *[\[({'\"])"
 )
 
 

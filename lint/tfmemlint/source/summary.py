@@ -83,7 +83,8 @@ def summarise(source: SourceFile, words: tuple[str, ...] = ()) -> Summary:
         touches_gpus=(has_effects or _has(text, (*_ANCHORS, "multi_gpu", *words))) and touches_gpus(text, words),
         has_effects=has_effects,
         acts=(has_effects and _has(top, _EFFECT_WORDS)) or _has(top, words),
-        sets_up=_has(text, _SETUP_WORDS) or _has(text, ("ConfigProto", "multiprocessing", ".device(", "Strategy(")),
+        sets_up=_has(text, _SETUP_WORDS if has_effects else _SETUP_WORDS[-1:])
+        or _has(text, ("ConfigProto", "multiprocessing", ".device(", "Strategy(")),
         is_test="TestCase)" in text or "TestCase," in text or "test.main(" in text,
     )
 

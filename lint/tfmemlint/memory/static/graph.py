@@ -7,9 +7,9 @@ from typing import Any
 
 from tfmemlint.analysis import symbols
 from tfmemlint.analysis.counts import pass_count
-from tfmemlint.analysis.devices import placed_on
 from tfmemlint.analysis.events import Call
 from tfmemlint.analysis.flow import is_kind, made_by
+from tfmemlint.analysis.startup.devices import placed_on
 from tfmemlint.analysis.symbols import UndecidedError, assumed
 from tfmemlint.analysis.trace import Trace, per_trace
 from tfmemlint.analysis.values import Choice, Const, Dict, Expr, Flag, Opaque, Seq, Value, is_none

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from tfmemlint.analysis.gpus import environment_stores
+from tfmemlint.analysis.startup.gpus import environment_stores
 from tfmemlint.analysis.symbols import assumed
 from tfmemlint.analysis.trace import Trace, per_trace
 from tfmemlint.analysis.values import Opaque

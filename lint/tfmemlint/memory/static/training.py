@@ -1,9 +1,9 @@
 """What a step trains, with which optimizer, and over how many GPUs."""
 
-from tfmemlint.analysis.devices import placements
 from tfmemlint.analysis.events import Call
 from tfmemlint.analysis.flow import is_kind, made_by
-from tfmemlint.analysis.gpus import visible_gpus
+from tfmemlint.analysis.startup.devices import placements
+from tfmemlint.analysis.startup.gpus import visible_gpus
 from tfmemlint.analysis.symbols import add, assumed, assumed_int
 from tfmemlint.analysis.trace import Trace
 from tfmemlint.analysis.values import Expr, External, Opaque, Seq, Value, is_none, options

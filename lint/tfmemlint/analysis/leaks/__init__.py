@@ -1,0 +1,1 @@
+"""What loops repeat: ops, models, traces and input pipelines."""

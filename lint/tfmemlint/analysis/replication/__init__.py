@@ -1,0 +1,1 @@
+"""Towers and strategies: how copies of a model share batches and weights."""

@@ -1,0 +1,154 @@
+"""The fixes that bring a config's lost options to the session that does the work."""
+
+from collections.abc import Sequence
+
+import libcst as cst
+
+from tfmemlint.analysis.events import Call, Event
+from tfmemlint.analysis.flow import is_kind, made_by
+from tfmemlint.analysis.modes import runs_eagerly
+from tfmemlint.analysis.naming import fresh_name, name_for, spelling, v1_name, visible_names
+from tfmemlint.analysis.startup.configs import (
+    FRACTION,
+    GPU_OPTIONS,
+    GROWTH,
+    SOFT_PLACEMENT,
+    Opening,
+    Option,
+    options_of,
+)
+from tfmemlint.analysis.startup.gpus import masks, wakers
+from tfmemlint.analysis.symbols import literal
+from tfmemlint.analysis.trace import Trace
+from tfmemlint.analysis.values import Obj, is_none
+from tfmemlint.analysis.wording import option_fix
+from tfmemlint.findings import Edit, Fix
+from tfmemlint.fix import edits
+
+DISPLACES = "the config replaces the defaults that applied until now, such as an Estimator's soft placement"
+
+
+def pass_in(trace: Trace, owner: Obj, lost: Sequence[Option], opening: Opening) -> Fix | None:
+    """`owner` is the ConfigProto or GPUOptions that holds them."""
+    if len(opening.configs) == 1:
+        return _add_to_other_config(trace, owner, lost, opening.configs[0])
+    call = opening.taker or opening.reader
+    config = None if opening.given else _config_at(trace, owner, lost, call)
+    if config and opening.taker:
+        edit = _give(call, call.api.config, config)
+    else:
+        edit = _give_run_config(trace, owner, call, config) if config and is_kind(call.result, "estimator") else None
+    displaces = _sets_tf_config(trace) or (is_kind(opening.reader.result, "estimator") and not _is_soft(trace, owner))
+    return option_fix("Pass the config in", lost, [edit], DISPLACES if displaces else "") if edit else None
+
+
+def _sets_tf_config(trace: Trace) -> bool:
+    return any(call.name.startswith("tf.config.") and ".set_" in call.name for call in trace.all_calls)
+
+
+def _is_soft(trace: Trace, owner: Obj) -> bool:
+    return any(option.name == SOFT_PLACEMENT and literal(option.value) for option in options_of(trace, owner))
+
+
+def _name_at(trace: Trace, owner: Obj, lost: Sequence[Option], event: Event) -> str | None:
+    """Where the owner is always made, and has its options, by then."""
+    is_ready = owner.event and owner.event.accompanies(event) and all(each.event.time <= event.time for each in lost)
+    return name_for(trace, owner, event) if is_ready else None
+
+
+def _config_at(trace: Trace, owner: Obj, lost: Sequence[Option], event: Event) -> str | None:
+    name = _name_at(trace, owner, lost, event)
+    return as_config(trace, event, name) if name and owner.kind == "gpu_options" else name
+
+
+def as_config(trace: Trace, event: Event, gpu_options: str) -> str | None:
+    proto = v1_name(trace, event, "ConfigProto")
+    return proto and f"{proto}(gpu_options={gpu_options})"
+
+
+def as_run_config(trace: Trace, estimator: Call, config: str) -> str | None:
+    package = "contrib.learn" if estimator.name.startswith("tf.contrib.learn.") else "estimator"
+    holder = v1_name(trace, estimator, f"{package}.RunConfig") if ".tpu." not in estimator.name else None
+    return holder and f"{holder.replace('.compat.v1.contrib.', '.contrib.')}(session_config={config})"
+
+
+def _give(call: Call, keyword: str, text: str) -> Edit | None:
+    if call.argument(keyword) is None:
+        return edits.add_argument(call.site, f"{keyword}={text}")
+    site = call.argument_site(keyword)
+    return edits.replace(site, text) if site and site.text == "None" else None
+
+
+def _give_run_config(trace: Trace, owner: Obj, estimator: Call, config: str) -> Edit | None:
+    """The RunConfig that was made for it, else a new one."""
+    made = [call for call in trace.making("run_config") if call.argument(call.api.config) is owner]
+    if not made:
+        text = as_run_config(trace, estimator, config)
+    elif is_none(made[-1].argument("model_dir")) or is_none(estimator.argument("model_dir")):  # two that differ raise
+        text = name_for(trace, made[-1].result, estimator) if made[-1].dominates(estimator) else None
+    else:
+        text = None
+    return _give(estimator, "config", text) if text else None
+
+
+def _add_to_other_config(trace: Trace, owner: Obj, lost: Sequence[Option], other: Obj) -> Fix | None:
+    call = made_by(other)
+    name = _name_at(trace, owner, lost, call) if call else None
+    if not call or not name or any(option.name not in GPU_OPTIONS for option in lost):
+        return None
+    edit = _give(call, "gpu_options", name if owner.kind == "gpu_options" else f"{name}.gpu_options")
+    return option_fix("Pass the GPU options in", lost, [edit]) if edit else None
+
+
+def open_session(trace: Trace, owner: Obj, lost: Sequence[Option], worker: Call) -> Fix | None:
+    """For a program that opens none itself: Keras does, or it runs eagerly."""
+    last = max((each.event for each in options_of(trace, owner)), key=lambda event: event.time)
+    after = next(iter(trace.events[last.time + 1 :]), None)
+    if not after or not owner.event or not _can_open_after(trace, owner.event, last, worker):
+        return None
+    name = next((name for name, value in visible_names(last, bound_by=after.time).items() if value is owner), None)
+    config = as_config(trace, last, name) if name and owner.kind == "gpu_options" else name
+    if not config or not (session := v1_name(trace, last, "Session")):
+        return None
+    risk = "" if trace.closed and not trace.unbound else "code that can't be seen may open a session of its own"
+    if runs_eagerly(trace):
+        if any(option.name not in (GROWTH, FRACTION) for option in lost) or _sets_tf_config(trace):
+            return None
+        lines = [
+            "# The first session fixes these options for the whole process.",
+            f"{session}(config={config}).close()",
+        ]
+    else:
+        if not (lines := _hand_to_keras(trace, last, f"{session}(config={config})")):
+            return None
+        if owner.kind == "gpu_options":
+            risk = "the config replaces Keras' soft placement"
+        elif all(option.name != SOFT_PLACEMENT for option in options_of(trace, owner)):
+            lines.insert(-1, f"{config}.{SOFT_PLACEMENT} = True  # as in Keras' own session")
+    return option_fix("Open a session with the config", lost, [edits.insert_after(last.site, *lines)], risk)
+
+
+def _can_open_after(trace: Trace, made: Call, last: Event, worker: Call) -> bool:
+    """The statement that completes the config runs once, before the GPUs wake and after any mask is set."""
+    statement = last.site.statement
+    is_plain = isinstance(statement.node, cst.SimpleStatementLine) and not statement.find(cst.Return)
+    is_once = not last.context.passes and last.context.scope is made.context.scope and last.dominates(worker)
+    is_first = not any(call.precedes(last) for call in wakers(trace))
+    is_masked_later = any(mask.store and mask.store.time > last.time for mask in masks(trace))
+    return is_plain and edits.has_own_lines(last.site) and is_once and is_first and not is_masked_later
+
+
+def _hand_to_keras(trace: Trace, event: Event, session: str) -> list[str]:
+    """`keras` and `tf.keras` each have their own session."""
+    packages = {call.spelled.partition("keras.")[0] for call in trace.making("model", "layer") if call.spelled}
+    if len(packages) != 1 or trace.calls("keras.backend.clear_session", "tf.reset_default_graph", "tf.Graph"):
+        return []
+    (package,) = packages
+    if package not in ("", "tensorflow."):
+        return []
+    if package and (setter := v1_name(trace, event, "keras.backend.set_session")):
+        return [f"{setter}({session})"]
+    if setter := spelling(event, "keras.backend.set_session"):
+        return [f"{setter}({session})"]
+    is_free = fresh_name(trace, event, "set_session") == "set_session"
+    return [f"from {package}keras.backend import set_session", f"set_session({session})"] if is_free else []
