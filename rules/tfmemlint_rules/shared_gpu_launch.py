@@ -41,9 +41,10 @@ wait
 ## Fix safety
 
 In a shell script, the fix gives each command its own `CUDA_VISIBLE_DEVICES` and renumbers its device argument to 0. It
-is safe where each command already names another GPU; the numbers are then the machine's, whatever mask the script is
-started with. Commands that name no device, and those of `subprocess.Popen`, need the `gpus` setting, with a GPU for
-each, and that fix is unsafe. There is none under SLURM, where a mask is already set, or for pools and child processes.
+is safe where each command already names another GPU: the new mask is cut from the one that the script is started with,
+if any, so each process keeps its card. Commands that name no device, and those of `subprocess.Popen`, need the `gpus`
+setting, with a GPU for each, and that fix is unsafe. There is none under SLURM, where the script sets a mask itself, or
+for pools and child processes.
 """
 
 from collections.abc import Iterator

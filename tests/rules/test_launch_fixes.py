@@ -23,14 +23,15 @@ def project(name, folder):
     return Request([str(Fixture(FIXTURES / "shared-gpu-launch" / name).copy_to(folder))], cache=False, parallel=False)
 
 
-def started(folder, script):
+def started(folder, script, **environment):
     """The mask and the arguments of each process, as a stand-in `python` gets them."""
     stand_in, log = folder / "bin" / "python", folder / "started.log"
     stand_in.parent.mkdir(exist_ok=True)
     stand_in.write_text('#!/bin/sh\necho "${CUDA_VISIBLE_DEVICES-all} $*" >> started.log\n')
     stand_in.chmod(0o755)
     log.write_text("")
-    subprocess.run(["sh", script], cwd=folder, env={"PATH": f"{stand_in.parent}{os.pathsep}{os.defpath}"}, check=True)
+    environment["PATH"] = f"{stand_in.parent}{os.pathsep}{os.defpath}"
+    subprocess.run(["sh", script], cwd=folder, env=environment, check=True)
     return sorted(log.read_text().splitlines())
 
 
@@ -55,6 +56,20 @@ def test_after_the_fix_each_process_has_its_own_gpu(name, script, expected, tmp_
     assert [line.split()[0] for line in started(tmp_path, script)] == ["all"] * len(expected)
     assert not write(fix(request, unsafe=name == "sweep", check=check).changes)
     assert started(tmp_path, script) == expected
+
+
+@needs_shell
+@pytest.mark.parametrize(
+    ("name", "script", "outer", "masks"),
+    [
+        ("device_arguments", "train.sh", "5,3", ["3", "5"]),
+        ("device_arguments", "train.sh", "", ["", ""]),
+        ("index_in_loop", "run.sh", "4,GPU-8f6e,6,7", ["4", "6", "GPU-8f6e"]),
+    ],
+)
+def test_the_safe_fix_keeps_to_the_gpus_of_an_outer_mask(name, script, outer, masks, tmp_path):
+    assert not write(fix(project(name, tmp_path), unsafe=False, check=check).changes)
+    assert [line.partition(" ")[0] for line in started(tmp_path, script, CUDA_VISIBLE_DEVICES=outer)] == masks
 
 
 @needs_shell

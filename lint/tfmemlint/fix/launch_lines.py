@@ -27,6 +27,12 @@ def with_mask(document: Document, command: Span, gpu: str) -> Edit | None:
     return edits.insert(document, command.start, f"{MASK}={gpu} ")
 
 
+def among_visible(index: str) -> str:
+    """Shell code for the mask of the GPU that `/gpu:INDEX` means, under whatever mask the script is started with."""
+    field = int(index) + 1 if index.isdigit() else f"$(({index} + 1))"
+    return f'$(echo "${{{MASK}-{index}}}" | cut -d, -f{field})'  # `cut` leaves a line without commas whole
+
+
 def mask_for_argument(document: Document, command: Span, argument: Word, is_number: bool) -> list[Edit] | None:
     """Moves the GPU's number, as the argument spells it, into a mask, and leaves 0 in its place."""
     if not command.contains(argument.span) or argument.span == command:
@@ -38,7 +44,7 @@ def mask_for_argument(document: Document, command: Span, argument: Word, is_numb
         gpu, first = f"${{{found[1] or found[2]}##*:}}", f"{device[1]}0"
     else:
         return None
-    prefix = with_mask(document, command, gpu)
+    prefix = with_mask(document, command, among_visible(gpu))
     return ([prefix] if first == written else [prefix, Edit(argument.span, first)]) if prefix else None
 
 

@@ -7,7 +7,7 @@ from tfmemlint.analysis.startup.overlaps import DEALING_RISK, FIX_TITLE, Worker,
 from tfmemlint.analysis.trace import Trace
 from tfmemlint.analysis.values import Const
 from tfmemlint.findings import Edit, Fix
-from tfmemlint.fix.launch_lines import counted_masks, mask_for_argument, with_mask
+from tfmemlint.fix.launch_lines import among_visible, counted_masks, mask_for_argument, with_mask
 from tfmemlint.source.launch import Launch, Word
 
 
@@ -57,7 +57,7 @@ def _renumbered(trace: Trace, worker: Worker) -> list[Edit] | None:
     ]
     words = set().union(*sources)
     if not words and worker.claim.used == {"0"} and not worker.uses_several_gpus:
-        return [edit] if (edit := with_mask(document, span, "0")) else None
+        return [edit] if (edit := with_mask(document, span, among_visible("0"))) else None
     if len(words) != 1 or not all(sources):
         return None
     word = words.pop()
