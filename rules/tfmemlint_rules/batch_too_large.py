@@ -54,7 +54,8 @@ from tfmemlint.findings import Fix, Severity
 from tfmemlint.fix import edits
 from tfmemlint.memory.hardware import format_size
 from tfmemlint.memory.overruns import Overrun, caused_by
-from tfmemlint.memory.static.steps import CUT_INTO_BATCHES
+from tfmemlint.memory.static.steps import CUT_INTO_BATCHES, VALIDATION_BATCH
+from tfmemlint.memory.static.tensors import Batch
 
 SEVERITY: Severity = "error"
 
@@ -91,7 +92,7 @@ def _lower_the_batch(trace: Trace, overrun: Overrun) -> Fix | None:
     if not start or not batch.rows or start >= batch.rows or not overrun.budget.is_known:
         return None
     call = batch.call
-    if call and call.name in CUT_INTO_BATCHES and not call.argument("batch_size"):
+    if call and call.name in CUT_INTO_BATCHES and not call.argument("batch_size") and not _validates(batch):
         edit = edits.add_argument(call.site, f"batch_size={start}")
     elif call and call.api.returns not in ("array", "tensor"):  # it takes the batch size as an argument
         edit = scaled(trace, batch.value, batch.rows, start)
@@ -104,6 +105,10 @@ def _lower_the_batch(trace: Trace, overrun: Overrun) -> Fix | None:
         if edit
         else None
     )
+
+
+def _validates(batch: Batch) -> bool:
+    return bool(batch.call and batch.value and batch.value is batch.call.keywords.get(VALIDATION_BATCH))
 
 
 def _is_one_of_many(step: Call, maker: Call | None) -> bool:

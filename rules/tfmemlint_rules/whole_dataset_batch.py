@@ -52,7 +52,7 @@ from tfmemlint.analysis.trace import Trace
 from tfmemlint.findings import Edit, Fix, Severity
 from tfmemlint.fix import edits
 from tfmemlint.memory.overruns import caused_by
-from tfmemlint.memory.static.steps import CUT_INTO_BATCHES
+from tfmemlint.memory.static.steps import CUT_INTO_BATCHES, VALIDATION_BATCH
 
 SEVERITY: Severity = "error"
 SUPERSEDES = ("dataset-in-graph",)
@@ -67,7 +67,8 @@ def check(trace: Trace) -> Iterator[Problem]:
         step, size = overrun.step, min(overrun.start, LARGEST_SUGGESTED) or 1
         cutter = step.batch.call
         call = cutter if cutter and cutter.name in (*_SIZED, _FROM_TENSORS) else step.call
-        advice, edit = _cure(trace, call, size)
+        validates = VALIDATION_BATCH in call.keywords and not step.trains
+        advice, edit = _cure(trace, call, size, VALIDATION_BATCH if validates else "batch_size")
         risk = "it runs many small steps in place of one, and may return another type"
         yield Problem(
             f"all {step.batch.rows:,} rows go through the model in one step, which {overrun.verdict}",
@@ -79,10 +80,10 @@ def check(trace: Trace) -> Iterator[Problem]:
         )
 
 
-def _cure(trace: Trace, call: Call, size: int) -> tuple[str, Edit | None]:
+def _cure(trace: Trace, call: Call, size: int, parameter: str) -> tuple[str, Edit | None]:
     site, node = call.site, call.site.node
     if call.name in _SIZED:
-        written = call.argument_site("batch_size")
+        written = call.argument_site(parameter)
         return f"use a batch size of {size}", written and edits.replace(written, str(size))
     owner = data = ""
     if isinstance(node, cst.Call) and (first := call.argument_site("", 0)):

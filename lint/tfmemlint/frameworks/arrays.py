@@ -31,6 +31,7 @@ _METHODS = ("astype", "reshape", "copy")  # also of a slice of an array, which h
 _MASKS = (operator.eq, operator.lt, operator.le, operator.not_, operator.and_, operator.or_)
 _TYPE_POSITIONS = {"zeros": 1, "ones": 1, "empty": 1, "ndarray": 1, "full": 2, "array": 1, "asarray": 1, "memmap": 1}
 _EIGHT_BYTES = {"zeros", "ones", "empty", "ndarray", "eye", "identity", "arange", "linspace"}
+_FOUR_BYTES = {"to_categorical", "pad_sequences", "img_to_array"}
 _TYPE_WIDTHS = {"bool": 1, "bool_": 1, "half": 2, "single": 4, "double": 8, "float": 8, "int": 8}
 
 
@@ -68,7 +69,7 @@ def width_of(array: Value) -> int:
             return type_width(dtype) or 1
         if name in _EIGHT_BYTES or (call.name.startswith("np.random.") and name not in ("permutation", "choice")):
             return 8
-        if width := 4 if name in ("to_categorical", "pad_sequences") else type_width(Const(name)):
+        if width := 4 if name in _FOUR_BYTES else type_width(Const(name)):
             return width
         source = call.inputs[0] if call.inputs else ZERO
         array = source.items.values[0] if isinstance(source, Seq) and source.items.values else source
@@ -182,6 +183,8 @@ def _of_call(call: Call) -> Shape | None:
         return (call.argument("num", 2) or Const(50),)
     if not args:
         return None
+    if name in ("resize", "img_to_array"):
+        return _of_image(call)
     if name in ("eye", "identity"):
         return args[0], args[1] if len(args) > 1 else args[0]
     if name == "arange":
@@ -209,6 +212,18 @@ def _of_call(call: Call) -> Shape | None:
         return (*shape[:axis], grown, *shape[axis + 1 :])
     same = name in _SAME_SHAPE or name == "permutation" or (name == "stack" and not literal(call.argument("axis", 1)))
     return shape if same else None
+
+
+def _of_image(call: Call) -> Shape | None:
+    """One that is read in colour, as OpenCV and Keras do by default, and brought to a stated size."""
+    read = call.args[0].event if isinstance(call.args[0], Opaque) else None
+    if not read or read.spread or len(read.args) != 1 or read.keywords.keys() - {"target_size", "interpolation"}:
+        return None
+    if call.name == "cv2.resize" and read.name == "cv2.imread":
+        sides = (_dimensions(call.argument("dsize", 1)) or ())[::-1]
+    else:
+        sides = _dimensions(read.keywords.get("target_size")) or ()
+    return (*sides, Const(3)) if len(sides) == 2 else None
 
 
 def _concatenated(arrays: Seq) -> Shape | None:

@@ -2,11 +2,15 @@
 
 from dataclasses import dataclass, field
 
-from tfmemlint.analysis.events import Event, Store
+from tfmemlint.analysis.events import Call, Event, Store
 from tfmemlint.analysis.flow import is_kind, made_by
 from tfmemlint.analysis.symbols import assumed, assumed_int
 from tfmemlint.analysis.trace import Trace
-from tfmemlint.analysis.values import Opaque, Seq, Slice, Unknown, Value, is_none, options
+from tfmemlint.analysis.values import Opaque, Slice, Unknown, Value, is_none, options
+from tfmemlint.memory.applications import application_names, share_kept
+from tfmemlint.memory.static.structure import chain_of, holder_of, layers_of, picked
+
+_APPLICATIONS = "keras.applications."
 
 
 @dataclass
@@ -34,13 +38,25 @@ def _freeze(trace: Trace, store: Store, target: Value, frozen: Frozen) -> bool:
     if not (owner := _owner(target)):
         return False
     made, cut = made_by(owner), _positions(target, owner)
-    if made and cut and made.name.startswith("keras.applications.") and cut.stop is not None:
-        frozen.leading.setdefault(owner, set()).add(cut.stop)
-    elif cut and (layers := _stacked(trace, owner, store)):
+    if made and cut and cut.stop is not None and (base := _leading_application(made, cut.stop)):
+        frozen.leading.setdefault(base, set()).add(cut.stop)
+    elif cut and (layers := layers_of(trace, owner, store)):
         frozen.whole.update(layers[cut])
+    elif made_by(target) and holder_of(target) is owner and (layer := picked(trace, target, store)):
+        frozen.whole.add(layer)
     else:
         frozen.whole.add(owner)
     return True
+
+
+def _leading_application(model: Call, stop: int) -> Value | None:
+    """The one of `keras.applications` that holds all of `model.layers[:stop]`: the model, or the base of its head."""
+    if model.name.startswith(_APPLICATIONS):
+        return model.result
+    source = chain_of(model)[0] if model.name == "keras.Model" else None
+    base = made_by(source.parent) if isinstance(source, Opaque) and source.member == "output" else None
+    name = base.name.removeprefix(_APPLICATIONS) if base else ""
+    return base.result if base and name in application_names() and stop > 0 and share_kept(name, stop) else None
 
 
 def _owner(part: Value | None) -> Value | None:
@@ -65,25 +81,3 @@ def _positions(part: Value | None, model: Value) -> slice | None:
             return None if (index := assumed_int(key)) is None else slice(index, index + 1 or None)
         part = listed
     return None
-
-
-def _stacked(trace: Trace, model: Value, event: Event) -> list[Value]:
-    """The `layers` of a Sequential model, if each is known."""
-    made = made_by(model)
-    if not made or made.name != "keras.Sequential":
-        return []
-    listed = made.argument("layers")
-    adds = [call for call in trace.calls("model.add") if call.receiver is model and call.precedes(event)]
-    sure = all(
-        call.accompanies(event) and all(each.number is not None for each in call.context.passes) for call in adds
-    )
-    if not sure or not (is_none(listed) or (isinstance(listed, Seq) and not listed.items.open)):
-        return []
-    given = [*(listed.items.values if isinstance(listed, Seq) else ()), *(call.argument("layer") for call in adds)]
-    layers = [layer for layer in given if layer and not _is_input(layer)]
-    return layers if all(is_kind(layer, "layer", "model") for layer in layers) else []
-
-
-def _is_input(layer: Value) -> bool:
-    made = made_by(layer)
-    return made is not None and made.name in ("keras.Input", "keras.layers.InputLayer")

@@ -19,6 +19,7 @@ from tfmemlint.memory.static.freezing import Frozen
 from tfmemlint.memory.static.mode import Mode, mode_of
 from tfmemlint.memory.static.numbers import evaluated
 from tfmemlint.memory.static.operation import RULES, Operation, UnknownError, row_for
+from tfmemlint.memory.static.structure import holder_of
 from tfmemlint.memory.static.tensors import (
     HOST,
     Data,
@@ -141,6 +142,8 @@ class Graph:
             return ops.combined([single(self.data(side)) for side in value.member.items.values])
         if value.parent and isinstance(value.member, Value):
             return feeds.item(self, value.parent, value.member)
+        if value.parent and value.member == "output" and holder_of(value.parent):
+            return models.inner_output(self, value.parent)
         if value.parent and value.member in ("output", "outputs") and is_kind(value.parent, "model"):
             return models.output_of(self, value.parent)
         if value.parent or not (call := value.event) or is_kind(value, "model", "layer", "dataset", "session"):

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from tfmemlint.analysis.flow import made_by
 from tfmemlint.analysis.modes import release
-from tfmemlint.analysis.values import External, Value, is_none
+from tfmemlint.analysis.values import External, Seq, Value, is_none
 from tfmemlint.frameworks.arrays import type_width
 from tfmemlint.memory.static.operation import Operation, UnknownError, rule
 from tfmemlint.memory.static.tensors import Data, Shape, Tensor, count, derived, leaves
@@ -25,6 +25,12 @@ _READ_THEIR_OUTPUT = (
     "log_softmax",
 )
 _READ_THEIR_INPUT = ("gelu", "silu", "swish", "mish", "softplus", "prelu", "hard_swish", "hard_silu")
+_CATEGORY_COUNTS = {
+    "categorical_column_with_hash_bucket": ("hash_bucket_size", 1),
+    "categorical_column_with_identity": ("num_buckets", 1),
+    "categorical_column_with_vocabulary_file": ("vocabulary_size", 2),
+    "crossed_column": ("hash_bucket_size", 1),
+}
 _KERAS_3_FROM = (2, 16)
 
 
@@ -102,6 +108,9 @@ def _convolution(op: Operation) -> Data:
     rows, sides, channels = op.image(source)
     window = op.each_axis("kernel_size", None, len(sides))
     sides = slid(op, sides, window, 1)
+    if op.row.defaults.get("form") == "local":  # a kernel of its own for each position
+        weights = count((*sides, *window, channels, filters))
+        return _finished(op, weighted(op, op.shape(rows, sides, filters), source, weights))
     if op.row.defaults.get("form") != "separable":
         weights = count((*window, channels, filters)) // op.get("groups", 1) + _biases(op, filters)
         return _finished(op, weighted(op, op.shape(rows, sides, filters), source, weights))
@@ -178,6 +187,27 @@ def _embedding(op: Operation) -> Data:
     if shape and shape[-1] is None:
         shape = (shape[0], op.size("input_length"))
     return weighted(op, shape and (*shape, units), source, count((op.size("input_dim"), units)))
+
+
+@rule
+def _columns(op: Operation) -> Data:
+    """Feature columns, of which only embeddings have weights. The output's width is not followed."""
+    listed = op.graph.chosen(op.value("feature_columns"))
+    columns = dict.fromkeys(map(made_by, listed.items.values if isinstance(listed, Seq) else ()))
+    tables = [
+        count(
+            (_categories(op, column.argument("categorical_column", 0)), op.graph.size(column.argument("dimension", 1)))
+        )
+        for column in columns
+        if column and column.name == "tf.feature_column.embedding_column" and column.by_default
+    ]
+    return weighted(op, None, op.tensor(), sum(tables))
+
+
+def _categories(op: Operation, column: Value | None) -> int | None:
+    made = made_by(column)
+    parameter = made and _CATEGORY_COUNTS.get(made.name.removeprefix("tf.feature_column."))
+    return op.graph.size(made.argument(*parameter)) if made and parameter else None
 
 
 @rule

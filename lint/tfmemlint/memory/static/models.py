@@ -11,6 +11,7 @@ from tfmemlint.memory.applications import application, application_names, defaul
 from tfmemlint.memory.static.feeds import conformed, declared
 from tfmemlint.memory.static.layers import is_keras_3, weighted
 from tfmemlint.memory.static.operation import Operation, Row, row_for
+from tfmemlint.memory.static.structure import holder_of, layers_of, only, picked
 from tfmemlint.memory.static.tensors import Data, Shape, Tensor, count, derived, either, leaves, single
 
 if TYPE_CHECKING:
@@ -52,6 +53,30 @@ def output_of(graph: "Graph", model: Value) -> Data:
     return applied(graph, model, graph.fed[fed] if fed and fed in graph.fed else graph.data(fed), made)
 
 
+def inner_output(graph: "Graph", part: Value) -> Data:
+    """`model.layers[3].output` or `model.get_layer(...).output`, from whatever that model's input is fed."""
+    model, step = holder_of(part), graph.step.call
+    made, layer = made_by(model), picked(graph.trace, part, step) if step else None
+    if not (model and made and layer and step):
+        return Tensor()
+    fed = next((data for source, data in graph.fed.items() if _is_input_of(graph, source, model, step)), None)
+    if made.name == "keras.Sequential":
+        return _sequential(graph.within(model, made), model, made, fed or Tensor(), last=layer)
+    uses = [call for call in graph.trace.calls("layer.__call__", "model.__call__") if call.receiver is layer]
+    inputs = only(made.argument("inputs"))
+    if len(uses) != 1 or not inputs:
+        return Tensor()
+    return graph.within(model, made, {inputs: fed} if fed else {}).data(uses[0].result)
+
+
+def _is_input_of(graph: "Graph", source: Value | Call, model: Value, step: Call) -> bool:
+    if not isinstance(source, Opaque) or source.member not in ("input", "inputs"):
+        return False
+    return (
+        source.parent is model or [picked(graph.trace, source.parent, step)] == layers_of(graph.trace, model, step)[:1]
+    )
+
+
 def _declared_by(graph: "Graph", made: Call, given: Data) -> Data:
     """The first layer of a Sequential model may state its input's shape."""
     keywords = made.keywords
@@ -78,7 +103,7 @@ def _composite(graph: "Graph", model: Value, made: Call, given: Data, call: Call
         return _sequential(graph.within(model, call), model, made, given)
     if made.name == "keras.Model":
         inputs, outputs = (made.argument(name) or made.argument(name[:-1]) for name in ("inputs", "outputs"))
-        return graph.within(model, call, _paired(inputs, given)).data(outputs) if inputs and outputs else None
+        return graph.within(model, call, paired(inputs, given)).data(outputs) if inputs and outputs else None
     if made.name == REPLICATED:
         return applied(replace(graph.within(model, call), replicated=True), made.argument("model"), given, call)
     if made.name.startswith("keras.applications.") and name in application_names():
@@ -97,7 +122,7 @@ def _around(graph: "Graph", wrapper: Value) -> "Graph":
     return replace(graph, owners=(*graph.owners, wrapper))
 
 
-def _paired(inputs: Value, given: Data) -> dict[Value | Call, Data]:
+def paired(inputs: Value, given: Data) -> dict[Value | Call, Data]:
     if isinstance(inputs, Dict):
         inputs = Seq(value for _, value in inputs.pairs())
     sources = inputs.items.values if isinstance(inputs, Seq) else (inputs,)
@@ -110,7 +135,7 @@ def _paired(inputs: Value, given: Data) -> dict[Value | Call, Data]:
     return {source: Tensor(batch=first.batch, opaque=first.opaque or bool(first.shape)) for source in sources}
 
 
-def _sequential(graph: "Graph", model: Value, made: Call, data: Data) -> Data:
+def _sequential(graph: "Graph", model: Value, made: Call, data: Data, last: Value | None = None) -> Data:
     listed, step = graph.chosen(made.argument("layers")), graph.step.call
     unseen = not is_none(listed) and not (isinstance(listed, Seq) and (not listed.items.open or listed.items.loop))
     if unseen or made.spread or any(call.receiver is model for call in graph.trace.calls("model.pop")):
@@ -119,12 +144,16 @@ def _sequential(graph: "Graph", model: Value, made: Call, data: Data) -> Data:
         built = made_by(layer)
         looped = built and isinstance(listed, Seq) and listed.items.loop and built.pass_of(listed.items.loop)
         data = applied(graph, layer, data, built if built and looped else made)
+        if layer is last:
+            return data
     for call in graph.trace.calls("model.add"):
         if call.receiver is model and call.by_default and (not step or call.precedes(step)):
             result = applied(graph, call.argument("layer"), data, call)
             undecided = [arm for arm in call.context.arms if graph.constant(arm.condition) is None]
             certain = all(arm in made.context.arms or (step and arm in step.context.arms) for arm in undecided)
             data = result if certain else either(single(result), single(data))
+            if last and call.argument("layer") is last:
+                break
     return data
 
 

@@ -17,7 +17,7 @@ from tfmemlint.memory.static import pipelines
 from tfmemlint.memory.static.feeds import conformed
 from tfmemlint.memory.static.freezing import Frozen, frozen_at
 from tfmemlint.memory.static.graph import Graph, Setting
-from tfmemlint.memory.static.models import applied
+from tfmemlint.memory.static.models import applied, paired
 from tfmemlint.memory.static.operation import row_for
 from tfmemlint.memory.static.ops import loss_of
 from tfmemlint.memory.static.pipelines import DEFAULT_BATCH, Pipeline
@@ -33,9 +33,11 @@ _KERAS = (
     *(f"model.{name}_on_batch" for name in ("train", "test", "predict")),
     *(f"model.{name}_generator" for name in ("fit", "evaluate", "predict")),
 )
+VALIDATION = "validation_data"
+VALIDATION_BATCH = "validation_batch_size"
 _SESSION = ("session.run", "tensor.eval", "tensor.run", "slim.learning.train")
 _BUILDERS = ("layer.__call__", "keras.layers.Embedding", "layer.add_weight", "model.add_weight")
-_CAN_BE_HUGE = ("dense", "convolution", "embedding", "recurrent", "attention", "variable")
+_CAN_BE_HUGE = ("dense", "convolution", "embedding", "recurrent", "attention", "variable", "columns")
 _VARIABLES = {"optimizer.minimize": 2, "optimizer.compute_gradients": 1, "tf.gradients": 1, "tape.gradient": 1}
 
 Finder = Callable[[Trace, Call, int | None], Step | None]
@@ -87,7 +89,9 @@ def _candidates(trace: Trace) -> Iterator[tuple[Call, Finder]]:
         (trace.calls(*_KERAS), _keras),
         ([*trace.calls(*_SESSION), *estimated], _fetched),
         ([call for call in trace.calls("tape.gradient") if not _is_run_by_keras(call)], _taped),
+        ([call for call in trace.calls("model.fit", "model.fit_generator") if VALIDATION in call.keywords], _validated),
         (direct, _called),
+        (trace.calls("backend_function.__call__"), _through_backend),
     ]
     for calls, finder in groups:
         seen: set[object] = set()
@@ -135,15 +139,43 @@ def _keras(trace: Trace, call: Call, replicas: int | None) -> Step | None:
     )
     trains = ("updates" in call.api.tags or call.method == "compile") and not overridden
     graph = _graph(trace, call, replicas, None if trains else set())
-    inputs = pipelines.each(_first_part(pipelines.shared_out(_batches(graph, call), replicas)), _as_floats)
-    if model and (results := call.keywords.get("*results")):
-        outputs = graph.within(model, call, {call: inputs}).data(results)
-    else:
-        outputs = applied(graph, model, inputs, call)
+    outputs = _outputs(graph, call, _batches(graph, call))
     roots = list(
         leaves(graph.placed(loss_of(list(leaves(outputs)), compiled_loss(trace, call)), call) if trains else outputs)
     )
     return tally(graph, call, roots, roots if trains else [], compiled_slots(trace, call) if trains else 0)
+
+
+def _validated(trace: Trace, fit: Call, replicas: int | None) -> Step | None:
+    """The validation within `fit`, where it has a batch size of its own."""
+    graph = _graph(trace, fit, replicas, set())
+    given = graph.chosen(fit.keywords[VALIDATION])
+    if pipelines.is_pipeline(given):
+        source = pipelines.pipeline(graph, given)
+    elif isinstance(given, Seq) and VALIDATION_BATCH in fit.keywords:
+        source = pipelines.batched(graph, pipelines.sliced(graph.data(given)), fit.keywords[VALIDATION_BATCH], fit)
+    else:
+        return None
+    if not source.batch or not source.batch.rows:
+        return None
+    return tally(graph, fit, list(leaves(_outputs(graph, fit, source))), [], 0)
+
+
+def _outputs(graph: Graph, call: Call, batches: Pipeline) -> Data:
+    inputs = pipelines.each(_first_part(pipelines.shared_out(batches, graph.step.replicas)), _as_floats)
+    if call.receiver and (results := call.keywords.get("*results")):
+        return graph.within(call.receiver, call, {call: inputs}).data(results)
+    return applied(graph, call.receiver, inputs, call)
+
+
+def _through_backend(trace: Trace, call: Call, replicas: int | None) -> Step | None:
+    """A call of what `keras.backend.function` returned."""
+    made, graph = made_by(call.receiver), _graph(trace, call, replicas, set())
+    if not made or not (inputs := made.argument("inputs", 0)):
+        return None
+    given = pipelines.each(graph.data(call.argument("inputs", 0)), _as_floats)
+    graph = replace(graph, fed=paired(inputs, given))
+    return tally(graph, call, list(leaves(graph.data(made.argument("outputs", 1)))), [], 0)
 
 
 def _own_step(trace: Trace, fit: Call, replicas: int | None) -> Step | None:
