@@ -37,8 +37,9 @@ session = tf.Session(config=config)
 
 ## Fix safety
 
-The fix passes the config in. Where the program opens no session itself, it adds one: for Keras in graph mode through
-`set_session`, and in eager mode one that is closed at once, since the first session sets growth and the cap for all.
+The fix passes the config in, and first moves it above the session if it is only made later. Where the program opens no
+session itself, it adds one: for Keras in graph mode through `set_session`, and in eager mode one that is closed at
+once, since the first session sets growth and the cap for all.
 
 That is safe for a config that only asks for growth, and so is mending a form that raises. It is unsafe where a cap or a
 choice of GPUs comes into effect, or where the config displaces defaults, such as an Estimator's soft placement.

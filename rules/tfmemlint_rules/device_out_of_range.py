@@ -2,10 +2,10 @@
 
 ## What it finds
 
-A device string, a count of towers or replicas, or an entry of `visible_device_list` that is beyond the GPUs that the
-process can see. These are known from `CUDA_VISIBLE_DEVICES`, from the program's own choice of devices, from a job's
-`--gres`, or from the `gpus` setting. Visible GPUs are numbered from 0, so under the mask `"3"` the only device is
-`/gpu:0`.
+A device string, a count of towers or replicas, an index into the list of physical GPUs, or an entry of
+`visible_device_list` that is beyond the GPUs that the process can see. These are known from `CUDA_VISIBLE_DEVICES`,
+from the program's own choice of devices, from a job's `--gres`, or from the `gpus` setting. Visible GPUs are numbered
+from 0, so under the mask `"3"` the only device is `/gpu:0`.
 
 ## What happens to memory
 
@@ -36,27 +36,35 @@ with tf.device("/gpu:0"):
 
 ## Fix safety
 
-Where the program itself leaves one GPU visible, the fix renumbers the device to 0, and is safe. With more GPUs, or a
-mask from outside, only the author knows which was meant.
+Where the program itself leaves one GPU visible, the fix renumbers the device to 0, and is safe. So it does in a
+launcher's command that gives both the mask and the device string. With more GPUs, or any other mask from outside, only
+the author knows which was meant.
 """
 
 from collections.abc import Iterator
 
 from tfmemlint.analysis.counts import pass_count
 from tfmemlint.analysis.events import Call, Event
-from tfmemlint.analysis.flow import ingredients
+from tfmemlint.analysis.flow import ancestry, ingredients, made_by
 from tfmemlint.analysis.problem import Place, Problem
 from tfmemlint.analysis.startup.configs import VISIBLE, Option, applied, openings
-from tfmemlint.analysis.startup.devices import Placement, placements, renumbered, serves_other_scripts
+from tfmemlint.analysis.startup.devices import (
+    Placement,
+    placements,
+    renumbered,
+    renumbered_argument,
+    serves_other_scripts,
+)
 from tfmemlint.analysis.startup.gpus import Visible, machine_gpus, mask_entries, visible_gpus
 from tfmemlint.analysis.symbols import assumed, literal, template
 from tfmemlint.analysis.trace import Trace
-from tfmemlint.analysis.values import Flag, Value
+from tfmemlint.analysis.values import Flag, Unknown, Value
 from tfmemlint.analysis.wording import counted
 from tfmemlint.findings import Fix, Severity
 
 SEVERITY: Severity = "error"
 SUPERSEDES = ("unisolated-device",)
+_TITLE = "Renumber the device to 0"
 
 
 def check(trace: Trace) -> Iterator[Problem]:
@@ -65,6 +73,9 @@ def check(trace: Trace) -> Iterator[Problem]:
             yield from _placement(trace, placement, placement.index, visible)
     for call in trace.calls("keras.utils.multi_gpu_model"):
         yield from _replicas(trace, call)
+    for call in trace.all_calls:
+        if call.name.startswith("tf.config.") and call.by_default:
+            yield from _subscripted(trace, call)
     for opening in openings(trace):
         for option in applied(trace, opening, VISIBLE)[-1:]:
             yield from _listed(trace, option)
@@ -77,6 +88,21 @@ def _replicas(trace: Trace, call: Call) -> Iterator[Problem]:
     visible = visible_gpus(trace, call) if highest and call.by_default else None
     if gpus and visible and highest >= visible.gpus > 0:
         yield _problem(f"this needs GPU {highest}", call.site, visible, gpus, "so it raises")
+
+
+def _subscripted(trace: Trace, call: Call) -> Iterator[Problem]:
+    """`gpus[1]`, from the list of physical GPUs."""
+    device = call.argument(call.api.params[0]) if call.api.params else None
+    if not isinstance(device, Unknown) or not device.parent or not isinstance(device.member, Value):
+        return
+    listing, number = made_by(device.parent), assumed(device.member)
+    if not listing or listing.name != "tf.config.list_physical_devices" or not isinstance(number, int):
+        return
+    tests = (arm.condition for arm in call.context.arms if arm.condition is not device.parent)
+    is_guarded = any(part in (device.parent, device.member) for part in ancestry(*tests))
+    visible = machine_gpus(trace, call) if literal(listing.argument("device_type")) == "GPU" else None
+    if visible and not is_guarded and not call.context.passes and number >= visible.gpus > 0:
+        yield _problem(f"this takes GPU {number}", call.site, visible, device.member, "so it raises")
 
 
 def _listed(trace: Trace, option: Option) -> Iterator[Problem]:
@@ -146,11 +172,15 @@ def _problem(
 def _renumber(trace: Trace, placement: Placement, visible: Visible) -> Fix | None:
     is_set_outside = not visible.place or (visible.mask and not visible.mask.store) or visible.is_granted
     used = {assumed(each.index) for each in placements(trace) if each.index and not each.call.excludes(placement.call)}
-    edit = renumbered(trace, placement) if visible.gpus == 1 and not is_set_outside and len(used) == 1 else None
-    if not edit:
+    if visible.gpus != 1 or len(used) != 1:
+        return None
+    if is_set_outside:
+        edit = renumbered_argument(trace, placement) if visible.mask and literal(visible.value) is not None else None
+        return Fix(_TITLE, "safe", (edit,)) if edit else None
+    if not (edit := renumbered(trace, placement)):
         return None
     mask, index = visible.value, placement.index
     is_certain = not mask or literal(mask) is not None or (index and _flag_in_both(index, mask))
     has_other_users = trace.kind == "open" or serves_other_scripts(trace, edit.span.path)
     risk = "" if is_certain and not has_other_users else "another launch may leave more GPUs visible"
-    return Fix("Renumber the device to 0", "unsafe" if risk else "safe", (edit,), risk)
+    return Fix(_TITLE, "unsafe" if risk else "safe", (edit,), risk)

@@ -41,6 +41,9 @@ and devices are in view. Where soft placement lets the program run with too few 
 which needs TensorFlow 1.14. So for TensorFlow 1 code that doesn't show its release, that fix is safe only once
 `tensorflow` or `gpus` is in the settings.
 
+A whole device string that comes from a flag or a launcher may also name the CPU, so the fixed program takes it apart as
+it runs. For a launcher's value the fix is unsafe, since other arguments may lead to more GPUs.
+
 With no session in view the fix sets `CUDA_VISIBLE_DEVICES`. That is unsafe, since it overrides a scheduler's mask.
 """
 

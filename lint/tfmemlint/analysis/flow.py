@@ -18,6 +18,7 @@ from tfmemlint.analysis.values import (
     Unknown,
     Value,
 )
+from tfmemlint.source.launch import Word
 
 
 def parts(value: Value) -> Iterable[Value]:
@@ -63,6 +64,11 @@ def ancestry(*values: Value, stop: Callable[[Value], bool] | None = None) -> Ite
 def ingredients(*values: Value) -> Iterator[Value]:
     """As `ancestry`, for numbers and strings: it doesn't look inside objects or the results of calls."""
     return ancestry(*values, stop=lambda value: isinstance(value, Opaque) and not isinstance(value, Flag))
+
+
+def launcher_words(*values: Value) -> set[Word]:
+    """The words of the command that numbers or strings come from. Another launch may give others."""
+    return {part.origin for part in ingredients(*values) if isinstance(part, Const) and isinstance(part.origin, Word)}
 
 
 def depends_on(value: Value, source: Value) -> bool:

@@ -159,8 +159,20 @@ def replace_lines(first: Site, last: Site, *lines: str) -> Edit:
 
 
 def move_before(site: Site, target: Site) -> tuple[Edit, Edit] | None:
-    lines = lines_of(site) if has_own_lines(site) and has_own_lines(target) else None
-    return (insert_before(target, *lines), replace_lines(site, site)) if lines else None
+    return move_run_before([site], target)
+
+
+def move_run_before(run: Sequence[Site], target: Site) -> tuple[Edit, Edit] | None:
+    """None unless their statements follow each other in one block."""
+    document = run[0].document
+    blocks = [lines_of(site) for site in run]
+    if not all(blocks) or not all(map(has_own_lines, (*run, target))) or any(e.document is not document for e in run):
+        return None
+    gaps = (document.lines[line_range(one)[1] : line_range(two)[0] - 1] for one, two in pairwise(run))
+    indents = {indentation(document, line_range(site, comments=False)[0]) for site in run}
+    if len(indents) > 1 or any(line.strip() for gap in gaps for line in gap):
+        return None
+    return insert_before(target, *(line for block in blocks for line in block or ())), replace_lines(run[0], run[-1])
 
 
 def indented(document: Document, lines: Sequence[str]) -> list[str]:

@@ -1,12 +1,13 @@
 """Copies of a network that each tower builds beside the one that it trains, and which of them anything uses."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import libcst as cst
 
 from tfmemlint.analysis.definitions import Class, Function, Instance
-from tfmemlint.analysis.events import Call, Pass
+from tfmemlint.analysis.events import Call, Pass, Store
 from tfmemlint.analysis.flow import ancestry, ingredients
 from tfmemlint.analysis.replication.towers import Towers, is_parameter
 from tfmemlint.analysis.replication.weights import new_weights, uses_weights
@@ -41,6 +42,22 @@ def spare_copies(towers: Towers) -> Iterator[Copy]:
         if not (first_is_used and _is_read_after(towers, call)):
             reported.append(call)
             yield Copy(twin, call, first_is_used, _collector(towers.trace, call))
+
+
+def only_evaluates(towers: Towers, helper: Call) -> bool:
+    """A call in a later tower that trains nothing, and leaves nothing behind but its result."""
+    trace, times = towers.trace, range(helper.time, helper.end + 1)
+    inner = trace.events[helper.time : helper.end]
+    calls = [each for each in inner if isinstance(each, Call)]
+    functions = (each.callee for each in calls if isinstance(each.callee, Function))
+    return not (
+        _is_trained(trace, helper)
+        or any(isinstance(each, Store) for each in inner)
+        or any(time in times for time, _, _ in trace.kept)
+        or any(re.search(r"(?m)^\s*(global|nonlocal)\b", each.text) for each in functions)
+        or any(not each.api.tags.isdisjoint(("runs", "keeps", "collects", "updates")) for each in calls)
+        or new_weights(trace, calls, towers.calls(towers.first))
+    )
 
 
 def _is_in_every_pass(towers: Towers, call: Call) -> bool:

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 import libcst as cst
 
-from tfmemlint.analysis.events import Call, Event
+from tfmemlint.analysis.events import Call, Event, Store
 from tfmemlint.analysis.flow import is_kind, made_by
 from tfmemlint.analysis.modes import runs_eagerly
 from tfmemlint.analysis.naming import fresh_name, name_for, spelling, v1_name, visible_names
+from tfmemlint.analysis.rewrites.bindings import bound_attributes, bound_names, read_names
 from tfmemlint.analysis.startup.configs import (
     FRACTION,
     GPU_OPTIONS,
@@ -24,6 +25,7 @@ from tfmemlint.analysis.values import Obj, is_none
 from tfmemlint.analysis.wording import option_fix
 from tfmemlint.findings import Edit, Fix
 from tfmemlint.fix import edits
+from tfmemlint.source.fragment import Site
 
 DISPLACES = "the config replaces the defaults that applied until now, such as an Estimator's soft placement"
 
@@ -33,13 +35,17 @@ def pass_in(trace: Trace, owner: Obj, lost: Sequence[Option], opening: Opening) 
     if len(opening.configs) == 1:
         return _add_to_other_config(trace, owner, lost, opening.configs[0])
     call = opening.taker or opening.reader
-    config = None if opening.given else _config_at(trace, owner, lost, call)
+    if opening.given:
+        return None
+    name = _name_at(trace, owner, lost, call)
+    name, moves = (name, ()) if name else _moved_above(trace, owner, call)
+    config = as_config(trace, call, name) if name and owner.kind == "gpu_options" else name
     if config and opening.taker:
         edit = _give(call, call.api.config, config)
     else:
         edit = _give_run_config(trace, owner, call, config) if config and is_kind(call.result, "estimator") else None
     displaces = _sets_tf_config(trace) or (is_kind(opening.reader.result, "estimator") and not _is_soft(trace, owner))
-    return option_fix("Pass the config in", lost, [edit], DISPLACES if displaces else "") if edit else None
+    return option_fix("Pass the config in", lost, [*moves, edit], DISPLACES if displaces else "") if edit else None
 
 
 def _sets_tf_config(trace: Trace) -> bool:
@@ -56,9 +62,38 @@ def _name_at(trace: Trace, owner: Obj, lost: Sequence[Option], event: Event) -> 
     return name_for(trace, owner, event) if is_ready else None
 
 
-def _config_at(trace: Trace, owner: Obj, lost: Sequence[Option], event: Event) -> str | None:
-    name = _name_at(trace, owner, lost, event)
-    return as_config(trace, event, name) if name and owner.kind == "gpu_options" else name
+def _moved_above(trace: Trace, owner: Obj, session: Call) -> tuple[str | None, tuple[Edit, ...]]:
+    """The name of a config that is only made after its session, and the edits that bring its lines up."""
+    held = options_of(trace, owner)
+    making = filter(None, (owner.event, *(each.owner.event for each in held), *(each.event for each in held)))
+    events = sorted(making, key=lambda event: event.time)
+    if not events or not all(_runs_once_after(event, session) for event in events):
+        return None, ()
+    statements = list(dict.fromkeys(event.site.statement for event in events))
+    names = visible_names(events[-1], bound_by=events[-1].time + 1)
+    name = next((name for name, value in names.items() if value is owner), None)
+    if not name or not _need_nothing_between(trace, statements, session, events[-1]):
+        return None, ()
+    moves = edits.move_run_before(statements, session.site)
+    return (name, moves) if moves else (None, ())
+
+
+def _runs_once_after(event: Event, session: Call) -> bool:
+    is_beside = event.context.scope is session.context.scope and not (event.context.passes or session.context.passes)
+    return is_beside and session.dominates(event) and event.accompanies(session)
+
+
+def _need_nothing_between(trace: Trace, statements: list[Site], target: Event, last: Event) -> bool:
+    """They only make the config, under new names, from values that are ready at the target."""
+    between = trace.events[target.time : last.time + 1]
+    own = [event for event in between if event.site.statement in statements]
+    if any(isinstance(each, Call) and not is_kind(each.result, "config", "gpu_options") for each in own):
+        return False
+    then, now = visible_names(target), visible_names(last, bound_by=last.time + 1)
+    made = {name for each in statements for name in bound_names(each) - bound_attributes(each)}
+    stored = {each.key for each in between if isinstance(each, Store) and each not in own}
+    read = set().union(*map(read_names, statements)) - made
+    return made.isdisjoint(then) and read.isdisjoint(stored) and all(then.get(name) is now.get(name) for name in read)
 
 
 def as_config(trace: Trace, event: Event, gpu_options: str) -> str | None:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import libcst as cst
 
 from tfmemlint.analysis.events import Call, Event
-from tfmemlint.analysis.flow import made_by
+from tfmemlint.analysis.flow import launcher_words, made_by
 from tfmemlint.analysis.modes import has_tf_config, release
 from tfmemlint.analysis.naming import fresh_name, module_alias, name_for, tensorflow_alias, v1_name
 from tfmemlint.analysis.startup.configs import SOFT_PLACEMENT, VISIBLE, Opening, applied
@@ -18,6 +18,7 @@ from tfmemlint.analysis.trace import Trace
 from tfmemlint.analysis.values import Const, Flag, Value
 from tfmemlint.findings import Edit
 from tfmemlint.fix import edits
+from tfmemlint.source.document import Document
 
 
 class Hiding(NamedTuple):
@@ -30,20 +31,32 @@ class _Number(NamedTuple):
 
     as_int: str
     as_text: str
+    is_gpu: str = ""  # a test, where the device may be of another type
 
     @property
     def is_literal(self) -> bool:
         return self.as_int.isdigit()
 
     def is_below(self, count: str) -> str:
-        return f"{count} > {self.as_int}" if self.is_literal else f"0 <= {self.as_int} < {count}"
+        test = f"{count} > {self.as_int}" if self.is_literal else f"0 <= {self.as_int} < {count}"
+        return f"{self.is_gpu} and {test}" if self.is_gpu else test
+
+
+def names_gpu(name: str, document: Document) -> str:
+    """Code that tests whether a device string picks a GPU by its number."""
+    return f"{edits.quoted('gpu:', document)} in {name}.lower()"
+
+
+def _only_if(test: str, line: str, document: Document) -> list[str]:
+    return [f"if {test}:", *edits.indented(document, [line])] if test else [line]
 
 
 @dataclass(frozen=True)
 class Hider:
     trace: Trace
     placement: Placement
-    index: Value  # of the GPU to keep
+    choice: Value  # the index of the GPU to keep, or the whole device string
+    is_whole_string: bool = False
 
     def by_tf_config(self, first: Event) -> Edit | None:
         """Before `first`."""
@@ -52,11 +65,11 @@ class Hider:
                 document, gpus = event.site.document, fresh_name(self.trace, event, "gpus")
                 config = f"{tf}.config" if release(self.trace) >= (2, 1) else f"{tf}.config.experimental"
                 kind = edits.quoted("GPU", document)
+                test = gpus if number.as_int == "0" else number.is_below(f"len({gpus})")
                 return edits.insert_before(
                     event.site,
                     f"{gpus} = {config}.list_physical_devices({kind})",
-                    f"if {gpus if number.as_int == '0' else number.is_below(f'len({gpus})')}:",
-                    *edits.indented(document, [f"{config}.set_visible_devices({gpus}[{number.as_int}], {kind})"]),
+                    *_only_if(test, f"{config}.set_visible_devices({gpus}[{number.as_int}], {kind})", document),
                 )
         return None
 
@@ -66,6 +79,7 @@ class Hider:
         if not call or not number or "probe" in call.api.tags or not self.placement.call.accompanies(opening.call):
             return None
         test, risk = self._test_for_enough_gpus(opening, call, number)
+        test = test or number.is_gpu
         edit = self._assign(opening, call, number, test) or self._add_argument(opening, call, number, test)
         return Hiding((edit,), risk) if edit else None
 
@@ -83,7 +97,7 @@ class Hider:
                 if top and number.is_literal:
                     return (top,)
                 continue
-            mask = edits.insert_before(event.site, line)
+            mask = edits.insert_before(event.site, *_only_if(number.is_gpu, line, event.site.document))
             if alias:
                 return (mask,)
             if top := edits.insert_at_top(outline, "import os"):
@@ -91,12 +105,16 @@ class Hider:
         return ()
 
     def _number(self, event: Event) -> _Number | None:
-        index = self.index
-        has_source = not isinstance(index, Const) or index.origin
-        if has_source and (name := name_for(self.trace, index, event)):
-            return _Number(name if _is_int(index) else f"int({name})", name if is_textual(index) else f"str({name})")
-        if isinstance(index, Const):
-            return _Number(digits := str(int(index.value)), edits.quoted(digits, event.site.document))
+        choice, document = self.choice, event.site.document
+        has_source = self.is_whole_string or not isinstance(choice, Const) or choice.origin
+        name = name_for(self.trace, choice, event) if has_source else None
+        if self.is_whole_string:
+            digits = f"{name}.split({edits.quoted(':', document)})[-1]"
+            return _Number(f"int({digits})", digits, names_gpu(name, document)) if name else None
+        if name:
+            return _Number(name if _is_int(choice) else f"int({name})", name if is_textual(choice) else f"str({name})")
+        if isinstance(choice, Const) and not launcher_words(choice):
+            return _Number(digits := str(int(choice.value)), edits.quoted(digits, document))
         return None
 
     def _places_before(self, first: Event) -> list[tuple[Event, _Number]]:
@@ -114,7 +132,7 @@ class Hider:
 
     def _test_for_enough_gpus(self, opening: Opening, call: Call, number: _Number) -> tuple[str, str]:
         """Soft placement lets a program start without that GPU. Gives code that tests for it, or else the risk."""
-        trace, index = self.trace, literal(self.index)
+        trace, index = self.trace, None if self.is_whole_string or launcher_words(self.choice) else literal(self.choice)
         is_soft = any(literal(option.value) is not False for option in applied(trace, opening, SOFT_PLACEMENT))
         if not is_soft or (index is not None and int(index) < (trace.settings.gpus or 1)):
             return "", ""
@@ -134,8 +152,7 @@ class Hider:
         if not holder or not (name := name_for(self.trace, holder, call)):
             return None
         line = f"{name}{'' if inline else '.gpu_options'}.{VISIBLE} = {number.as_text}"
-        lines = [f"if {test}:", *edits.indented(call.site.document, [line])] if test else [line]
-        return edits.insert_before(call.site, *lines)
+        return edits.insert_before(call.site, *_only_if(test, line, call.site.document))
 
     def _add_argument(self, opening: Opening, call: Call, number: _Number, test: str) -> Edit | None:
         """For a session with no config, or with one that is made inside its call."""

@@ -2,31 +2,33 @@
 
 from collections.abc import Sequence
 
+import libcst as cst
+
 from tfmemlint.analysis.events import Call
-from tfmemlint.analysis.flow import ingredients
+from tfmemlint.analysis.flow import ingredients, launcher_words
 from tfmemlint.analysis.modes import runs_eagerly
-from tfmemlint.analysis.rewrites.hiding import Hider, Hiding, is_uncalled_function
+from tfmemlint.analysis.rewrites.hiding import Hider, Hiding, is_uncalled_function, names_gpu
 from tfmemlint.analysis.startup.configs import Opening, openings
 from tfmemlint.analysis.startup.devices import Placement, renumbered, serves_other_scripts
 from tfmemlint.analysis.startup.gpus import creates_devices, wakers
-from tfmemlint.analysis.symbols import literal
+from tfmemlint.analysis.symbols import assumed, literal
 from tfmemlint.analysis.trace import Trace
-from tfmemlint.analysis.values import Const, Value
-from tfmemlint.findings import Fix
-from tfmemlint.source.launch import Word
+from tfmemlint.analysis.values import Const, Value, options
+from tfmemlint.findings import Edit, Fix
+from tfmemlint.fix import edits
+from tfmemlint.source.fragment import Site
 
 
 def isolate(trace: Trace, group: Sequence[Placement]) -> Fix | None:
     """`group` is every placement on that GPU."""
-    index = _common_index(group)
-    if not index or trace.calls("tf.train.Server") or trace.may_hide(r"(?i)gpu:"):
+    if trace.calls("tf.train.Server") or trace.may_hide(r"(?i)gpu:"):
         return None
-    renumbering = [renumbered(trace, each) for each in group if literal(each.index) != 0]
-    hiding = _hide(Hider(trace, group[0], index)) if all(renumbering) else None
+    hiding = _by_index(trace, group) or _by_whole_string(trace, group)
     if not hiding:
         return None
-    changes = tuple(dict.fromkeys((*hiding.edits, *filter(None, renumbering))))
-    risk = hiding.risk
+    changes, risk = tuple(dict.fromkeys(hiding.edits)), hiding.risk
+    if launcher_words(*(each.name for each in group)):
+        risk = risk or "with other arguments the program may use more GPUs"
     if any(serves_other_scripts(trace, change.span.path) for change in changes):
         if len({change.span.path for change in changes}) > 1:
             return None  # they would get one half of the fix, and so run on another GPU
@@ -34,16 +36,48 @@ def isolate(trace: Trace, group: Sequence[Placement]) -> Fix | None:
     return Fix("Hide the other GPUs", "unsafe" if risk else "safe", changes, risk)
 
 
+def _by_index(trace: Trace, group: Sequence[Placement]) -> Hiding | None:
+    index = _common_index(group)
+    if not index:
+        return None
+    renumbering = [renumbered(trace, each) for each in group if literal(each.index) != 0 or launcher_words(each.name)]
+    hiding = _hide(Hider(trace, group[0], index)) if all(renumbering) else None
+    return Hiding((*hiding.edits, *filter(None, renumbering)), hiding.risk) if hiding else None
+
+
 def _common_index(group: Sequence[Placement]) -> Value | None:
     """As the author wrote it, if that was apart from the string."""
-    index, parts = group[0].index, list(ingredients(*(each.name for each in group)))
+    index, names = group[0].index, [each.name for each in group]
     if not index or not all(each.certain and each.index and each.index.key == index.key for each in group):
         return None
-    if any(isinstance(part, Const) and isinstance(part.origin, Word) for part in parts):
-        return None  # another launch may give another device
-    if isinstance(index, Const) and index.value != 0:
-        return next((part for part in parts if isinstance(part, Const) and part.value == index.value), index)
-    return index
+    if not isinstance(index, Const):
+        return index
+    written = [part for part in ingredients(*names) if isinstance(part, Const) and str(part.value) == str(index.value)]
+    if words := launcher_words(*names):
+        is_shared = len(words) == 1 and all(map(launcher_words, names))
+        return next((part for part in written if part.origin in words), None) if is_shared else None
+    return index if index.value == 0 else next((part for part in written if part.value == index.value), index)
+
+
+def _by_whole_string(trace: Trace, group: Sequence[Placement]) -> Hiding | None:
+    """For a name that is chosen at launch, and may be the CPU's. The program then takes it apart as it runs."""
+    name, sites = group[0].given, dict.fromkeys(each.site for each in group)
+    sharing = (call for call in trace.making("device") if any(site.within(call.site) for site in sites))
+    is_always_given = all(call.argument(call.api.params[0]) is name for call in (*sharing, *(e.call for e in group)))
+    if not name or not is_always_given or not all(isinstance(assumed(each), str) for each in options(name)):
+        return None
+    if not all(isinstance(site.node, cst.Name | cst.Attribute | cst.Subscript) for site in sites):
+        return None
+    hiding = _hide(Hider(trace, group[0], name, is_whole_string=True))
+    if not hiding:
+        return None
+    risk = "code that can't be seen gets the device's old name" if trace.escaped(name) else ""
+    return Hiding((*hiding.edits, *map(_first_if_gpu, sites)), hiding.risk or risk)
+
+
+def _first_if_gpu(name: Site) -> Edit:
+    first = edits.quoted("/gpu:0", name.document)
+    return edits.replace(name, f"{first} if {names_gpu(name.text, name.document)} else {name.text}")
 
 
 def _hide(hider: Hider) -> Hiding | None:

@@ -16,6 +16,7 @@ from tfmemlint.analysis.values import Const, Obj, Seq, Unknown, Value, is_none, 
 from tfmemlint.findings import Edit
 from tfmemlint.fix.edits import quoted, replace
 from tfmemlint.source.fragment import Site
+from tfmemlint.source.launch import Word
 
 GPU_NAME = re.compile(r"(?i)(?<![a-z_])gpu:(\d+|\0)(?![\d\0])")
 _LISTS = {
@@ -32,6 +33,11 @@ class Placement:
     type: Literal["gpu", "cpu", "unknown"]
     index: Value | None = None  # of a GPU
     certain: bool = True  # it is the only name that the call can get
+
+    @property
+    def given(self) -> Value | None:
+        """The call's argument, which may hold the name among others."""
+        return self.call.argument(self.call.api.params[0])
 
     @property
     def site(self) -> Site:
@@ -79,8 +85,8 @@ def _names(given: Value, depth: int = 0) -> Iterator[Value]:
         elif isinstance(value, Obj) and made and value.kind == "device_setter":
             yield from _names(made.argument("worker_device") or Const(None), depth)
         elif isinstance(value, Obj) and made and value.kind == "device_spec":
-            parts = (made.argument("device_type") or Const(""), made.argument("device_index") or Const(0))
-            yield compute(_spec_name, *parts)
+            kind, index = made.argument("device_type") or Const(""), made.argument("device_index")
+            yield compute(_spec_name, kind, index if index and not is_none(index) else Const(0), textual=True)
         elif made and made.is_unseen and (held := _gpu_names(made.inputs)):  # a device function that we can't see
             yield from held
         elif not is_none(value) and not _is_device_of_tensor(value):
@@ -140,12 +146,21 @@ def renumbered(trace: Trace, placement: Placement) -> Edit | None:
             return None
         return replace(origin, GPU_NAME.sub(_as_first, origin.text))
     text = GPU_NAME.sub(_as_first, template(name).text)
-    if "\0" in text or site == placement.call.site or placement.call.argument(placement.call.api.params[0]) is not name:
+    if "\0" in text or site == placement.call.site or placement.given is not name:
         return None
     # The same line may get other devices from other callers.
     if any(each.site == site and each.name.key != name.key for each in placements(trace)):
         return None
     return replace(site, quoted(text, site.document))
+
+
+def renumbered_argument(trace: Trace, placement: Placement) -> Edit | None:
+    """Makes the device GPU 0 in the command that spells it out."""
+    word = placement.name.origin if isinstance(placement.name, Const) else None
+    if not isinstance(word, Word) or not word.literal or not trace.launch or not trace.launch.span.contains(word.span):
+        return None
+    written = trace.project.read(word.span.path).document(word.span.cell).text_of(word.span)
+    return Edit(word.span, GPU_NAME.sub(_as_first, written)) if GPU_NAME.search(written) else None
 
 
 def serves_other_scripts(trace: Trace, path: str) -> bool:
