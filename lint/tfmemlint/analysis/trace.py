@@ -28,6 +28,7 @@ class Trace:
         self.finished = True  # the walk reached the end, and could read all that it needed
         self.passed_over: set[str] = set()  # files of large packages in which it left calls unwalked
         self.steps = 0
+        self.is_whole = False  # a script, as against one function of a file
         self.escapes: list[Value] = []  # handed to code that we can't see
         self.uncalled: list[tuple[Value, Scope]] = []  # functions that someone may yet call, with their scope
         self.cut_short = False  # by the limit on steps
@@ -88,7 +89,8 @@ class Trace:
         """Some of the project's code that may run, and was not walked, has text that matches."""
         if pattern not in self._hidden:
             walked = {call.callee for call in self.all_calls}
-            texts = {value.text for value in self._escaped - walked if isinstance(value, Function | Deferred)}
+            unwalked = (each for each in self._escaped - walked if isinstance(each, Function | Deferred))
+            texts = {each.text for each in unwalked if not (isinstance(each, Deferred) and each.value in walked)}
             files = {path for start in self.passed_over for path in self.project.index.imported_by(start)}
             self._hidden[pattern] = any(re.search(pattern, text) for text in texts) or any(
                 self.project.has_text(path, pattern) for path in sorted(files) if self.project.summary(path).has_effects

@@ -14,6 +14,7 @@ class Job(NamedTuple):
     kind: Literal["launcher", "script", "unreached"]
     path: str
     imported: bool = False
+    with_unreached: bool = False  # nothing else enters this script's functions, so the rest are traced right away
     reached: tuple[tuple[int | None, int], ...] = ()  # the file's functions that scripts have entered
 
 

@@ -38,21 +38,26 @@ class Plan:
         results = self._results(Job("launcher", path) for path in launchers)
         launched = {script for result in results for script in result.launched}
         scripts = [path for path in code if path not in launched and self._is_script(path)]
-        alone = self._results(Job("script", path, path in index.importers) for path in scripts)
+        alone = self._results(self._script_job(path) for path in scripts)
         launched = {script for result in alone for script in result.launched}
         results += [result for result in alone if result.path not in launched]
 
+        finished = {result.path for result in results if result.job.with_unreached}
         reached = defaultdict(set)
         for reach in (reach for result in results for program in result.programs for reach in program.reached):
             reached[reach.path].add((reach.cell, reach.first))
         results += self._results(
-            Job("unreached", path, path in index.importers, tuple(sorted(reached[path], key=str)))
+            Job("unreached", path, path in index.importers, False, tuple(sorted(reached[path], key=str)))
             for path in code
-            if self._may_hold_roots(path) and (path in named or self.index.stands_alone(path))
+            if path not in finished and self._may_hold_roots(path) and (path in named or self.index.stands_alone(path))
         )
         if self._changed and self.request.cache and not self.files.buffers:
             stored.save(self.selection.root, self.state)
         return results
+
+    def _script_job(self, path: str) -> Job:
+        imported = path in self.index.importers
+        return Job("script", path, imported, not imported and self._may_hold_roots(path))
 
     def _is_script(self, path: str) -> bool:
         summary = self.index.summaries[path]

@@ -12,7 +12,7 @@ Item = TypeVar("Item")
 Answer = TypeVar("Answer")
 
 MAX_WORKERS = 8
-CHUNKS_PER_WORKER = 4
+CHUNKS_PER_WORKER = 2
 OBJECTS_WORTH_COLLECTING = 1_000_000
 
 

@@ -38,7 +38,7 @@ def perform(job: Job, index: Index, settings: Settings, files: Files) -> Result:
     rules = [rule for name, rule in load_rules(settings).items() if settings.selects(name)]
     try:
         for trace in _traces(job, project):
-            result.programs.append(Program(trace.path, job.kind != "unreached", judge(trace, rules), _reach(trace)))
+            result.programs.append(Program(trace.path, trace.is_whole, judge(trace, rules), _reach(trace)))
             result.silences += [Label(span_of(site), why) for site, why in dict.fromkeys(trace.silences)]
             result.unset += sorted(trace.unset)
             collect_between_traces()
@@ -68,7 +68,11 @@ def _traces(job: Job, project: Project) -> Iterator[Trace]:
         for launch in project.launcher.launches:
             project.trace_of(launch)
     elif job.kind == "script":
-        yield from filter(None, [trace_script(project, job.path)])
+        if trace := trace_script(project, job.path):
+            yield trace
+        if trace and job.with_unreached:
+            own = [(reach.cell, reach.first) for reach in _reach(trace) if reach.path == job.path]
+            yield from trace_unreached(project, job.path, set(own))
     else:
         yield from trace_unreached(project, job.path, job.reached)
     # Rules may follow further launches as they go.

@@ -28,10 +28,10 @@ def trace_script(project: Project, path: str, launch: Launch | None = None) -> T
 
 
 def _trace(project: Project, trace: Trace, then: Callable[[Interpreter], None]) -> Trace | None:
-    machine = Interpreter(project, trace)
+    machine, trace.is_whole = Interpreter(project, trace), then is _leave_script
     try:
         project.require_parsable(trace.path)
-        machine.run(machine.main, whole=then is _leave_script)
+        machine.run(machine.main, trace.is_whole)
         then(machine)
     except SourceError as error:
         project.errors.append(error)
