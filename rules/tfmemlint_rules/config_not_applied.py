@@ -74,7 +74,7 @@ SEVERITY: Severity = "error"
 
 
 def check(trace: Trace) -> Iterator[Problem]:
-    if not trace.making("config", "gpu_options", "run_config"):
+    if not trace.making("config", "gpu_options", "run_config", "session"):
         return
     misplaced = list(misplaced_options(trace))
     yield from (problem for problem, _ in misplaced)

@@ -58,7 +58,7 @@ from tfmemlint.analysis.startup.devices import (
 from tfmemlint.analysis.startup.gpus import Visible, machine_gpus, mask_entries, visible_gpus
 from tfmemlint.analysis.symbols import assumed, literal, template
 from tfmemlint.analysis.trace import Trace
-from tfmemlint.analysis.values import Flag, Unknown, Value
+from tfmemlint.analysis.values import ZERO, Flag, Unknown, Value
 from tfmemlint.analysis.wording import counted
 from tfmemlint.findings import Fix, Severity
 
@@ -123,7 +123,7 @@ def _placement(trace: Trace, placement: Placement, index: Value, visible: Visibl
         yield _problem(
             f"this asks for GPU {highest}", placement.site, visible, index, effect, fix, *filter(None, counts)
         )
-    elif visible.gpus == 1 and visible.value and (flag := _flag_in_both(index, visible.value)):
+    elif visible.gpus == 1 and visible.value and (flag := _flag_in_both(placement, visible.value)):
         yield Problem(
             f"`{flag.name}` is both the mask and the index, so for any GPU but 0 the device doesn't exist, "
             "and the work fails or is moved",
@@ -146,12 +146,16 @@ def _last_passes(event: Event) -> dict[Value, int] | None:
     return given if all(assumed(arm.condition, given) == arm.taken for arm in guards) else None
 
 
-def _flag_in_both(index: Value, mask: Value) -> Flag | None:
+def _flag_in_both(placement: Placement, mask: Value) -> Flag | None:
+    index = placement.index or ZERO
     flags = [{part for part in ingredients(value) if isinstance(part, Flag)} for value in (index, mask)]
     if len(flags[0]) != 1 or flags[0] != flags[1] or template(mask).text != "\0":
         return None
     (flag,) = flags[0]
     probe = "7" if isinstance(assumed(flag), str) else 7
+    chosen = assumed(placement.given, {flag: probe})
+    if isinstance(chosen, str) and chosen != assumed(placement.name, {flag: probe}):  # a branch picks another name
+        return None
     return flag if str(assumed(index, {flag: probe})) == str(assumed(mask, {flag: probe})) == "7" else None
 
 
@@ -179,8 +183,8 @@ def _renumber(trace: Trace, placement: Placement, visible: Visible) -> Fix | Non
         return Fix(_TITLE, "safe", (edit,)) if edit else None
     if not (edit := renumbered(trace, placement)):
         return None
-    mask, index = visible.value, placement.index
-    is_certain = not mask or literal(mask) is not None or (index and _flag_in_both(index, mask))
+    mask = visible.value
+    is_certain = not mask or literal(mask) is not None or _flag_in_both(placement, mask)
     has_other_users = trace.kind == "open" or serves_other_scripts(trace, edit.span.path)
     risk = "" if is_certain and not has_other_users else "another launch may leave more GPUs visible"
     return Fix(_TITLE, "unsafe" if risk else "safe", (edit,), risk)

@@ -3,7 +3,8 @@
 ## What it finds
 
 `minimize`, `compute_gradients` or `tf.gradients` in graph mode, without `colocate_gradients_with_ops=True`, for a loss
-that is computed on more than one GPU. Gradients that are taken inside each tower's device block are fine.
+that is computed on more than one GPU. Gradients that are taken inside each tower's device block are fine, but not
+those that the towers' loop takes after that block.
 
 ## What happens to memory
 
@@ -44,7 +45,7 @@ The fix adds the argument. It is safe where every session has soft placement. Wi
 GPU kernel may fail, so the fix is unsafe.
 """
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 
 from tfmemlint.analysis.events import Call
 from tfmemlint.analysis.flow import ancestry, is_kind, made_by
@@ -67,8 +68,14 @@ _OPTION = "colocate_gradients_with_ops"
 def check(trace: Trace) -> Iterator[Problem]:
     if sum(each.type == "gpu" for each in placements(trace)) < 2:
         return
+    # One line in a loop may take each tower's gradients, but outside that tower's device.
+    lines: dict[Hashable, list[Call]] = {}
     for call in trace.tagged("gradients"):
-        if _could_colocate(trace, call) and len(devices := _devices_behind(trace, call)) > 1:
+        if _could_colocate(trace, call):
+            loops = tuple(each.loop for each in call.context.passes)
+            lines.setdefault((call.site, loops) if loops else call, []).append(call)
+    for call, *others in lines.values():
+        if len(devices := _devices_behind(trace, call, *others)) > 1:
             yield Problem(
                 "the loss is computed on several GPUs, but its whole backward pass runs on one, "
                 "which must hold the activations of them all in GPU memory",
@@ -95,11 +102,11 @@ def _runs_eagerly(trace: Trace, call: Call) -> bool:
     return is_eager(trace, call) and not any(step.name == "traced.__call__" for step in call.context.stack)
 
 
-def _devices_behind(trace: Trace, call: Call) -> list[Placement]:
+def _devices_behind(trace: Trace, *calls: Call) -> list[Placement]:
     """One placement for each GPU on which the loss uses weights."""
-    loss = call.argument("loss") or call.keywords.get("ys") or call.keywords.get("total_loss")
+    losses = [call.argument("loss") or call.keywords.get("ys") or call.keywords.get("total_loss") for call in calls]
     found: dict[int, Placement] = {}
-    for op in filter(_is_weighted, _ops_behind(trace, *filter(None, [loss]))):
+    for op in filter(_is_weighted, _ops_behind(trace, *filter(None, losses))):
         for placement in placed_on(trace, op):
             is_compatible = not any(placement.call.excludes(each.call) for each in found.values())
             if placement.index and placement.certain and is_compatible:

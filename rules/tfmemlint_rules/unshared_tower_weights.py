@@ -43,8 +43,9 @@ step = tf.train.AdamOptimizer().minimize(tf.add_n(losses), colocate_gradients_wi
 
 ## Fix safety
 
-For unnamed layers the fix enters one variable scope in each tower. It is always unsafe: it changes the model, and the
-names in its checkpoints. `tf.Variable` and Keras layers need the author.
+For unnamed layers the fix enters one variable scope in each tower. Keras layers and models that the loop's own body
+makes are moved above it. Both are unsafe: they change the model, and the names in its checkpoints. `tf.Variable` needs
+the author.
 """
 
 from collections.abc import Iterator
@@ -60,12 +61,14 @@ from tfmemlint.analysis.replication.second_networks import untrained_networks
 from tfmemlint.analysis.replication.splits import splits
 from tfmemlint.analysis.replication.towers import Towers, tower_loops
 from tfmemlint.analysis.replication.weights import is_unnamed_layer, new_weights
+from tfmemlint.analysis.rewrites.bindings import bound_names, read_names, rebound
 from tfmemlint.analysis.symbols import literal
 from tfmemlint.analysis.trace import Trace
 from tfmemlint.findings import Fix, Severity
 from tfmemlint.fix import edits
 
 SEVERITY: Severity = "error"
+_RISK = "it changes the model and the names in its checkpoints"
 _ASSIGNS = ("tf.assign", "tensor.assign", "variable.assign", "variable.load")
 
 
@@ -117,7 +120,7 @@ def _between_towers(towers: Towers) -> Problem | None:
         towers.own_step(new[0]).site,
         "runs once for each GPU",
         [*((call.site, "new weights each time") for call in new[:4]), (step.site, "trains all the copies")],
-        _share_scope(towers, new),
+        _share_scope(towers, new) or _hoist_layers(towers, new),
     )
 
 
@@ -140,4 +143,22 @@ def _share_scope(towers: Towers, new: list[Call]) -> Fix | None:
     edit = edits.insert(
         statement.document, end, f", {scope}({edits.quoted('model', statement.document)}, reuse={reuse})"
     )
-    return Fix("Share one variable scope", "unsafe", (edit,), "it changes the model and the names in its checkpoints")
+    return Fix("Share one variable scope", "unsafe", (edit,), _RISK)
+
+
+def _hoist_layers(towers: Towers, new: list[Call]) -> Fix | None:
+    """For Keras objects that the loop's own body names, on lines that need nothing from the loop."""
+    makers = [made_by(call.receiver) if call.method == "__call__" else None for call in new]
+    if not all(made and made.pass_of(towers.loop) and towers.own_step(made) is made for made in makers):
+        return None
+    loop, statements = towers.loop.site, list(dict.fromkeys(made.site.statement for made in filter(None, makers)))
+    changing, inner = rebound(loop), towers.calls(towers.later)
+    for statement in statements:
+        names, calls = bound_names(statement), [call for call in inner if call.site.within(statement)]
+        only_makes = all(call.name.startswith("keras.") and call.context.passes[-1] is towers.later for call in calls)
+        is_named_once = len(names) == 1 and changing.count(*names) == 1
+        if not (only_makes and is_named_once and read_names(statement).isdisjoint(changing)):
+            return None
+    is_filled_later = any(call.name == "model.add" or call.context.arms != towers.loop.arms for call in inner)
+    moves = None if is_filled_later else edits.move_run_before(statements, loop)
+    return Fix("Make the layers once, above the loop", "unsafe", moves, _RISK) if moves else None

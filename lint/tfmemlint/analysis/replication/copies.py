@@ -46,7 +46,7 @@ def spare_copies(towers: Towers) -> Iterator[Copy]:
 
 def only_evaluates(towers: Towers, helper: Call) -> bool:
     """A call in a later tower that trains nothing, and leaves nothing behind but its result."""
-    trace, times = towers.trace, range(helper.time, helper.end + 1)
+    trace, times = towers.trace, range(helper.time + 1, helper.end + 1)
     inner = trace.events[helper.time : helper.end]
     calls = [each for each in inner if isinstance(each, Call)]
     functions = (each.callee for each in calls if isinstance(each.callee, Function))

@@ -1,14 +1,15 @@
 """The places where a batch is sliced, once for each tower."""
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from tfmemlint.analysis.events import SLICE, Call
-from tfmemlint.analysis.flow import ancestry, is_kind, made_by
+from tfmemlint.analysis.flow import ancestry, ingredients, is_kind, made_by
 from tfmemlint.analysis.replication.feeds import fed_values, first_size
 from tfmemlint.analysis.replication.towers import Towers
 from tfmemlint.analysis.symbols import add, compute, literal
-from tfmemlint.analysis.values import ZERO, Seq, Slice, Value, is_none, options
+from tfmemlint.analysis.values import ZERO, Seq, Slice, Unknown, Value, is_none, options
 
 _SUBSCRIPTS = (SLICE, "tensor.__getitem__", "tensors.__getitem__")
 
@@ -39,6 +40,15 @@ def is_tensor(value: Value | None) -> bool:
     return is_kind(value, "tensor") or (made is not None and "draws" in made.api.tags)
 
 
+def comes_from_dataset(value: Value) -> bool:
+    """A batch, or a part of one, that a loop or an Estimator takes from a dataset."""
+    while (
+        isinstance(value, Unknown) and not value.event and (origin := value.parent or next(iter(value.sources), None))
+    ):
+        value = origin
+    return is_kind(value, "dataset")
+
+
 def _is_list(value: Value | None) -> bool:
     return is_kind(value, "tensors") and not is_tensor(value)
 
@@ -49,13 +59,24 @@ def sliced(call: Call) -> Value | None:
 
 def cuts(towers: Towers) -> list[Cut]:
     first = {(towers.place_of(call), sliced(call)): call for call in towers.calls(towers.first) if bounds(call)}
+    later = [call for call in towers.calls(towers.later) if bounds(call) and not _may_repeat(towers, call)]
+    times = Counter((towers.place_of(call), sliced(call)) for call in later)
     found = []
-    for call in towers.calls(towers.later):
-        source = sliced(call) if bounds(call) and call.context.passes[-1] is towers.later else None
-        twin = first.get((towers.place_of(call), source)) if source else None
+    for call in later:
+        source = sliced(call)
+        twin = first.get(key) if times[key := (towers.place_of(call), source)] == 1 else None
         if source and twin and _bound_keys(call) != _bound_keys(twin) and not is_kind(source, "variable"):
             found.append(Cut(twin, call, source))
     return found
+
+
+def _may_repeat(towers: Towers, call: Call) -> bool:
+    """It lies in an inner loop, other than one over a written list, as of the inputs."""
+    inner = call.context.passes[call.context.passes.index(towers.later) + 1 :]
+    source = sliced(call)
+    return not all(
+        each.loop.passes[-1].number is not None and source and source in ingredients(each.item) for each in inner
+    )
 
 
 def _bound_keys(call: Call) -> list[int]:

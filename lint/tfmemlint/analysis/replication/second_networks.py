@@ -6,7 +6,7 @@ from typing import NamedTuple
 from tfmemlint.analysis.definitions import Function
 from tfmemlint.analysis.events import Call
 from tfmemlint.analysis.flow import ancestry
-from tfmemlint.analysis.replication.weights import has_own_scope, new_weights, uses_weights
+from tfmemlint.analysis.replication.weights import has_own_scope, new_weights, scope_name, uses_weights
 from tfmemlint.analysis.symbols import literal
 from tfmemlint.analysis.trace import Trace
 from tfmemlint.analysis.values import Value
@@ -47,8 +47,16 @@ def _untrained_weights(trace: Trace, trained: set[Value], training: Call, call: 
     if any(each.result in trained for each in inner if uses_weights(each)):
         return None
     pairs = new_weights(trace, inner, trace.during(training.time, training.end))
-    twins = {new: twin for new, twin in pairs.items() if not has_own_scope(new, twin)}
+    twins = {new: twin for new, twin in pairs.items() if not has_own_scope(new, twin) or _differ_by_phase(new, twin)}
     return next(iter(twins), None) if all(twin.result in trained for twin in twins.values()) else None
+
+
+def _differ_by_phase(call: Call, twin: Call) -> bool:
+    """Scopes such as "train" and "test" are meant to label one network, where others name two."""
+    one, two = ([literal(scope_name(scope)) for scope in each.inside("variable_scope")] for each in (call, twin))
+    return len(one) == len(two) and all(
+        a == b is not None or {a, b} <= {*_PHASES} for a, b in zip(one, two, strict=True)
+    )
 
 
 def _are_alike(trace: Trace, training: Call, call: Call) -> bool:

@@ -1,6 +1,6 @@
 """Towers that share their weights and all their inputs, and so repeat each other's work."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import libcst as cst
@@ -43,7 +43,7 @@ def shared_batch_problem(towers: Towers) -> Problem | None:
     if towers.is_chain or _may_draw_own_batch(towers) or not _share_weights(towers) or not _is_trained(towers):
         return None
     inputs = list(_inputs(towers, towers.later))
-    if not {each.value.key for each in inputs} <= {each.value.key for each in _inputs(towers, towers.first)}:
+    if not _by_line(inputs) <= _by_line(_inputs(towers, towers.first)):
         return None
     if placeholders := [call for call in towers.calls(towers.later) if call.name.startswith("tf.placeholder")]:
         run = _run_feeding_alike(towers, placeholders)
@@ -52,6 +52,11 @@ def shared_batch_problem(towers: Towers) -> Problem | None:
         if not is_parameter(value) and (source := _batch_behind(value)):
             return _problem(towers, towers.own_step(user).site, source.site, _share_out(towers, inputs))
     return None
+
+
+def _by_line(inputs: Iterable[_Input]) -> set[tuple[Site | None, int]]:
+    """A later tower's bound may equal some other number of the first, such as a layer's width."""
+    return {(user.site if isinstance(value, Const) else None, value.key) for value, user in inputs}
 
 
 def _problem(towers: Towers, at: Site, source: Site, fix: Fix | None) -> Problem:

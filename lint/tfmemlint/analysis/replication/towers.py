@@ -97,7 +97,7 @@ class Towers:
             argument, function = self.loop.site.at(node.iter.args[0].value), node.iter.func.value
             if function in ("range", "xrange"):
                 return operand(argument)
-            if function == "enumerate" and isinstance(argument.node, cst.Name | cst.Attribute):
+            if function == "enumerate" and isinstance(argument.node, cst.Name | cst.Attribute | cst.Subscript):
                 return f"len({argument.text})"
         return str(count.value) if isinstance(count, Const) else None
 

@@ -89,15 +89,15 @@ def _reuse_switches(trace: Trace) -> list[Call]:
     return [call for call in trace.all_calls if call.method == "reuse_variables"]
 
 
-def _name_of(scope: Obj) -> Value | None:
+def scope_name(scope: Obj) -> Value | None:
     return scope.event.argument("name_or_scope") if scope.event else None
 
 
 def _is_opaque(scope: Obj) -> bool:
-    name = _name_of(scope)
+    name = scope_name(scope)
     return not name or (scope.event is not None and scope.event.spread) or template(name).text == "\0"
 
 
 def _differ(one: Obj, two: Obj) -> bool:
-    first, second = _name_of(one), _name_of(two)
+    first, second = scope_name(one), scope_name(two)
     return bool(first and second and first.key != second.key and template(second).text != "\0")

@@ -70,9 +70,10 @@ def _moved_above(trace: Trace, owner: Obj, session: Call) -> tuple[str | None, t
     if not events or not all(_runs_once_after(event, session) for event in events):
         return None, ()
     statements = list(dict.fromkeys(event.site.statement for event in events))
-    names = visible_names(events[-1], bound_by=events[-1].time + 1)
-    name = next((name for name, value in names.items() if value is owner), None)
-    if not name or not _need_nothing_between(trace, statements, session, events[-1]):
+    last = [event for event in trace.events[events[-1].time :][:2] if event.site.statement in statements][-1]
+    name = name_for(trace, owner, Event(last.site, last.context, last.time + 1))
+    is_bound_there = name and any(name.rpartition(".")[2] in bound_names(each) for each in statements)
+    if not is_bound_there or not _need_nothing_between(trace, statements, session, last):
         return None, ()
     moves = edits.move_run_before(statements, session.site)
     return (name, moves) if moves else (None, ())
@@ -92,6 +93,9 @@ def _need_nothing_between(trace: Trace, statements: list[Site], target: Event, l
     then, now = visible_names(target), visible_names(last, bound_by=last.time + 1)
     made = {name for each in statements for name in bound_names(each) - bound_attributes(each)}
     stored = {each.key for each in between if isinstance(each, Store) and each not in own}
+    targets = {(each.target, each.key) for each in own if isinstance(each, Store)}
+    if any((each.target, each.key) in targets for each in trace.stores if each.time < own[0].time):
+        return False
     read = set().union(*map(read_names, statements)) - made
     return made.isdisjoint(then) and read.isdisjoint(stored) and all(then.get(name) is now.get(name) for name in read)
 

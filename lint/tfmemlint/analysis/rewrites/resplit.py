@@ -8,7 +8,7 @@ from tfmemlint.analysis.events import Call
 from tfmemlint.analysis.flow import ancestry, ingredients, is_kind, made_by
 from tfmemlint.analysis.modes import is_python2
 from tfmemlint.analysis.naming import fresh_name, tensorflow_alias, v1_name
-from tfmemlint.analysis.replication.cuts import Cut, bounds, is_tensor
+from tfmemlint.analysis.replication.cuts import Cut, bounds, comes_from_dataset, is_tensor
 from tfmemlint.analysis.replication.feeds import Feed, feeds, fetches, first_size, trains
 from tfmemlint.analysis.replication.towers import Towers
 from tfmemlint.analysis.replication.trials import DIVISIBLE, Trial
@@ -39,6 +39,14 @@ def resplit(towers: Towers, cuts: Sequence[Cut], risk: str) -> Fix | None:
         return None
     evaluations = _first_tower_evaluations(towers, cuts[0], ranges[-1].stop)
     is_hoisted = _can_hoist(towers, step, source)
+    if (
+        evaluations == []
+        and not is_hoisted
+        and step.site.enclosing(cst.BaseComp)
+        and all(cut.later.site == step.site for cut in cuts)
+    ):
+        edit = _reslice(step, *share_of(f"{tf}.shape({source.text})[0]", index, count))  # no line fits above it
+        return _fix([edit], risk)
     if evaluations is None or not (is_hoisted or (not evaluations and _comes_first(cuts))):
         return None
     rows = fresh_name(trace, step, "rows")
@@ -53,6 +61,10 @@ def resplit(towers: Towers, cuts: Sequence[Cut], risk: str) -> Fix | None:
         count, risk = shares, "the evaluation then takes each whole batch through the first GPU"
     changes += [_reslice(cut.later, *share_of(rows, index, count)) for cut in cuts]
     changes.append(edits.insert_before(towers.loop.site if is_hoisted else step.site, *lines))
+    return _fix(changes, risk)
+
+
+def _fix(changes: Sequence[Edit | None], risk: str) -> Fix | None:
     if not all(changes):
         return None
     unique = tuple(dict.fromkeys(filter(None, changes)))
@@ -63,13 +75,19 @@ def _can_change_together(towers: Towers, cuts: Sequence[Cut], ranges: list[range
     """All slice the same rows of a tensor in one function, for these towers alone, and nothing relies on their size."""
     step, sites = cuts[0].later, {cut.later.site for cut in cuts}
     for cut in cuts:
-        is_in_graph = is_tensor(cut.source) or isinstance(cut.source, Unbound)
+        is_in_graph = is_tensor(cut.source) or comes_from_dataset(cut.source) or isinstance(cut.source, Unbound)
         in_step = cut.later.context.scope is step.context.scope or cut.later.site == step.site
         if not (is_in_graph and in_step) or Trial(towers, rows=DIVISIBLE).ranges(cut) != ranges:
             return False
-    if any(call.site in sites and not call.pass_of(towers.loop) for call in towers.trace.calls(step.name)):
+    routes = {_route(cut.later) for cut in cuts}  # a loop over batches takes the same one again
+    others = (call for call in towers.trace.calls(step.name) if call.site in sites and not call.pass_of(towers.loop))
+    if any(_route(call) not in routes for call in others):
         return False
     return not _hard_codes_size(towers, cuts, len(ranges[0]))
+
+
+def _route(call: Call) -> tuple[Site, ...]:
+    return tuple(step.site for step in call.path())
 
 
 def _source_site(call: Call) -> Site | None:

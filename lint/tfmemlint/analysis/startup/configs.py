@@ -78,6 +78,9 @@ def _from_keywords(call: Call) -> Iterator[Option]:
             if "GPU" not in value.cells:
                 continue
             value = value.cells["GPU"]
+        if name == "gpu_options" and isinstance(value, Dict):  # a message may be given as a dict
+            held = ((key, value.cells[key]) for key in GPU_OPTIONS if key in value.cells)
+            yield from (Option(call.result, key, each, call, call.site) for key, each in held)
         if call.result.kind == _holder_of(name):
             yield Option(call.result, name, value, call, call.site)
 

@@ -13,7 +13,7 @@ from tfmemlint.analysis.problem import Problem
 from tfmemlint.analysis.rewrites.config_fixes import DISPLACES, as_config, as_run_config
 from tfmemlint.analysis.startup.configs import GPU_OPTIONS, Option, config_argument, options_of
 from tfmemlint.analysis.trace import Trace
-from tfmemlint.analysis.values import NONE, Obj, Unknown, Value, options
+from tfmemlint.analysis.values import NONE, External, Obj, Unknown, Value, options
 from tfmemlint.analysis.wording import option_fix
 from tfmemlint.findings import Edit, Fix
 from tfmemlint.fix import edits
@@ -21,6 +21,7 @@ from tfmemlint.source.fragment import Site
 
 Misplaced = tuple[Problem, Value]
 _UNAPPLIED = "so the GPU options never apply"
+_CLASSES = ("tf.GPUOptions", "tf.ConfigProto", "tf.ConfigProto.gpu_options")
 _RAISES = f"this raises, {_UNAPPLIED}"
 
 
@@ -50,6 +51,9 @@ def _in_store(store: Store, name: str) -> Problem | None:
         for meant in get_close_matches(name, GPU_OPTIONS, 1, 0.75):
             fix = _mend(f"Write `{meant}`", _rename(site, meant))
             return Problem(f"there is no option `{name}`: {_RAISES}", f"write `{meant}`", site, fix=fix)
+    if isinstance(target, External) and target.name in _CLASSES and name in GPU_OPTIONS:
+        advice = "set it on the `gpu_options` of the ConfigProto that the session gets"
+        return Problem(f"`{name}` is set on the class, not on a config, {_UNAPPLIED}", advice, site)
     holder = target.parent if isinstance(target, Unknown) and target.member == "gpu_options" else target
     if isinstance(holder, Obj) and holder.kind in ("run_config", "session") and name in ("gpu_options", *GPU_OPTIONS):
         kind, keyword = ("RunConfig", "session_config") if holder.kind == "run_config" else ("session", "config")
