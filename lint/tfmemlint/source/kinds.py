@@ -14,4 +14,4 @@ KINDS: dict[str, Kind] = {
 
 
 def kind_of(path: str) -> Kind | None:
-    return KINDS.get(os.path.splitext(path)[1])
+    return KINDS.get(os.path.splitext(path)[1].lower())

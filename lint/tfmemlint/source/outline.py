@@ -17,7 +17,7 @@ from tfmemlint.source.fragment import Fragment
 from tfmemlint.source.launch import Word
 from tfmemlint.source.lexing import skeleton
 from tfmemlint.source.masks import readable
-from tfmemlint.source.syntax import parse_whole
+from tfmemlint.source.syntax import parse_whole, require_parsable
 
 Kind = Literal["import", "function", "class", "literal", "main", "code", "environment", "command"]
 
@@ -76,6 +76,8 @@ class Outline:
                 self.broken_cells.append(error)
 
     def _add(self, document: Document) -> None:
+        if document.cell is not None:
+            require_parsable(document)  # tree-sitter lets some broken cells by
         masked = readable(document)
         self.python2 |= masked.python2
         lines, root = masked.text.split("\n"), masked.tree.root_node
