@@ -3,7 +3,7 @@
 ## What it finds
 
 NumPy arrays of known size that go to `tf.constant`, `convert_to_tensor`, `cast`, `image.resize`, `from_tensor_slices`,
-`from_tensors`, a variable's initial value, or Keras's `fit`, `evaluate` or `predict`. In graph mode they are reported
+`from_tensors`, a variable, or Keras's `fit`, `evaluate` or `predict`. In graph mode they are reported
 above 2 GiB, and in eager mode above the GPU's size, unless the call is placed on the CPU.
 
 ## What happens to memory
@@ -70,7 +70,7 @@ COPIES_FROM = (2, 6)
 
 _DATASETS = ("tf.data.Dataset.from_tensor_slices", "tf.data.Dataset.from_tensors")
 _TENSORS = ("tf.constant", "tf.convert_to_tensor", "tf.cast", RESIZE)
-_WEIGHTS = ("tf.Variable", "tf.get_variable", "tf.constant_initializer")
+_WEIGHTS = ("tf.Variable", "tf.get_variable", "tf.constant_initializer", "tf.assign", "tensor.assign")
 
 
 def check(trace: Trace) -> Iterator[Problem]:

@@ -3,7 +3,8 @@
 ## What it finds
 
 A program that makes a `tf.distribute` strategy, and trains a Keras model whose weights are made outside
-`strategy.scope()`. With Keras 3, also a model that is built inside and compiled outside.
+`strategy.scope()`. With Keras 3, also a model that is built inside and compiled outside, or whose optimizer is made
+outside; with Keras 2, one whose metric objects are.
 
 These are left alone: `fit` outside the scope, a builder that is called inside it, the branch that has no strategy, a
 model that is trained on its own beside a distributed one, and a strategy with a single replica.
@@ -54,6 +55,7 @@ from tfmemlint.analysis.replication.scoping import (
     is_entered_unseen,
     is_outside,
     move_into_scope,
+    refused_objects,
     trainings,
     weight_makers,
 )
@@ -73,7 +75,8 @@ def check(trace: Trace) -> Iterator[Problem]:
         if not strategy:
             continue
         compiles = [call for call in calls_on(trace, made.result) if call.method == "compile" and call.precedes(use)]
-        parts = [call for call in (*weight_makers(trace, made, use), *compiles[-1:]) if not call.excludes(strategy)]
+        parts = [*weight_makers(trace, made, use), *compiles[-1:], *refused_objects(trace, made, compiles[-1:])]
+        parts = [call for call in parts if not call.excludes(strategy)]
         outside = [call for call in parts if is_outside(call)]
         is_mixed = len(outside) < len(parts) or not is_outside(use)
         if outside == compiles[-1:] and not is_keras_3(trace, made):
@@ -97,7 +100,12 @@ def _is_on_its_own(made: Call, use: Call, trained: list[tuple[Call, Call]]) -> b
 def _problem(trace: Trace, strategy: Call, culprit: Call, use: Call, parts: list[Call], is_mixed: bool) -> Problem:
     replicas = replica_count(trace, strategy)
     subject = "this model is compiled" if culprit.method == "compile" else "these weights are made"
-    if not is_mixed:
+    if culprit.api.returns in ("metric", "optimizer"):
+        subject, effect = (
+            f"this {culprit.api.returns} is made",
+            "so its state is not mirrored in GPU memory, and Keras raises",
+        )
+    elif not is_mixed:
         effect = f"so one GPU{f' of {replicas}' if replicas else ''} needs the memory for the whole global batch"
     elif culprit.method == "compile":
         effect = "which raises on Keras 3 before any GPU memory is shared out"

@@ -3,7 +3,7 @@
 ## What it finds
 
 A loop that makes five traces or more of a `tf.function`, because it wraps the function anew, or passes a changing
-Python number or string, a tensor of a changing shape, or a new object.
+Python number or string, a tensor of a changing shape, or a new object or `lambda`.
 
 These are left alone: tensors, variables, NumPy arrays and scalars, booleans and other values that take only a few
 forms, functions with an `input_signature`, a function that is wrapped anew for each new model, and one that a helper

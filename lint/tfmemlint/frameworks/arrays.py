@@ -26,8 +26,10 @@ Shape = tuple[Value, ...]
 
 _SIZE_POSITIONS = {"randint": 2, "integers": 2, "normal": 2, "uniform": 2, "choice": 1}
 _SAME_SHAPE = {"array", "asarray", "zeros_like", "ones_like", "empty_like", "astype", "copy", "float32", "float64"}
-_SAME_SHAPE |= {"sin", "cos", "abs", "exp", "tanh", "clip"}
-_METHODS = ("astype", "reshape", "copy")  # also of a slice of an array, which has no kind
+_SAME_SHAPE |= {"sin", "cos", "abs", "exp", "tanh", "clip", "permutation", "preprocess_input"}
+_SAME_SHAPE |= {"nan_to_num", "ascontiguousarray"}
+_STATISTICS = ("mean", "std", "max", "min", "amax", "amin", "var")
+_METHODS = ("astype", "reshape", "copy", "transpose")  # also of a slice of an array, which has no kind
 _MASKS = (operator.eq, operator.lt, operator.le, operator.not_, operator.and_, operator.or_)
 _TYPE_POSITIONS = {"zeros": 1, "ones": 1, "empty": 1, "ndarray": 1, "full": 2, "array": 1, "asarray": 1, "memmap": 1}
 _EIGHT_BYTES = {"zeros", "ones", "empty", "ndarray", "eye", "identity", "arange", "linspace"}
@@ -112,14 +114,21 @@ def _derive(value: Opaque) -> Shape | None:
         assert isinstance(value.member, Seq)  # the two sides of an operator
         sides = [shape_of(side) for side in value.member.items.values]
         scalar = [
-            side is not None or not isinstance(o, Opaque)
+            side is not None or not isinstance(o, Opaque) or _is_statistic(o)
             for side, o in zip(sides, value.member.items.values, strict=True)
         ]
         return _broadcast([side or () for side in sides]) if all(scalar) and any(sides) else None
     if isinstance(value, Unknown) and value.parent and isinstance(value.member, Value):
         shape = shape_of(value.parent) if isinstance(value.parent, Opaque) else None
         return indexed(shape, value.member) if shape else None
-    return _of_call(value.event) if value.event and value.event.method in _METHODS else None
+    call = value.event
+    return _of_call(call) if call and (call.method in _METHODS or call.name.endswith(".preprocess_input")) else None
+
+
+def _is_statistic(value: Opaque) -> bool:
+    """Such as `x.mean()`, which can't be larger than what it is combined with."""
+    call = value.event
+    return call is not None and (call.method or call.name.removeprefix("np.")) in _STATISTICS
 
 
 def _broadcast(shapes: Sequence[Shape]) -> Shape:
@@ -210,8 +219,20 @@ def _of_call(call: Call) -> Shape | None:
         axis, times = axis % len(shape), call.argument("repeats", 1)
         grown = compute(multiply, shape[axis], times) if isinstance(times, Const | Expr) else Unknown()
         return (*shape[:axis], grown, *shape[axis + 1 :])
-    same = name in _SAME_SHAPE or name == "permutation" or (name == "stack" and not literal(call.argument("axis", 1)))
-    return shape if same else None
+    return shape if name in _SAME_SHAPE else _rearranged(name, shape, call, args[1:])
+
+
+def _rearranged(name: str, shape: Shape, call: Call, rest: Sequence[Value]) -> Shape | None:
+    if name == "stack" and shape:
+        axis = literal(call.argument("axis", 1) or ZERO)
+        at = axis % len(shape) + 1 if isinstance(axis, int) else None
+        return (*shape[1:at], shape[0], *shape[at:]) if at else None
+    if name == "tile" and rest and (times := _dimensions(rest[0])) and len(times) == len(shape):
+        return tuple(compute(multiply, *pair) for pair in zip(shape, times, strict=True))
+    if name == "transpose" and rest:
+        order = [literal(axis) for axis in (rest if len(rest) > 1 else _dimensions(rest[0]) or ())]
+        return tuple(shape[axis] for axis in order) if set(order) == set(range(len(shape))) else None
+    return None
 
 
 def _of_image(call: Call) -> Shape | None:

@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING
 
 from tfmemlint.analysis.definitions import Bound, Function
 from tfmemlint.analysis.events import Call
+from tfmemlint.analysis.flow import made_by
 from tfmemlint.analysis.symbols import assumed, assumed_int
 from tfmemlint.analysis.values import ZERO, Const, Obj, Opaque, Seq, Unknown, Value, is_none
 from tfmemlint.analysis.walk.functions import is_code
-from tfmemlint.frameworks.arrays import known_array, shape_of, width_of
+from tfmemlint.frameworks.arrays import Shape, known_array, shape_of, width_of
 from tfmemlint.frameworks.handlers import handles
 from tfmemlint.memory.datasets import ARGUMENTS_THAT_CHANGE_ROWS, DATASETS
 
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from tfmemlint.analysis.walk.interpreter import Interpreter
 
 FIRST_BATCH = "*batch"  # among the keywords of a call of `fit`
+FUSED_MAP = ".map_and_batch"  # for `Dataset.apply`
 _TEST_SHARE = 0.25  # of `train_test_split`
 _MNIST_READERS = (
     "tf.examples.tutorials.mnist.input_data",
@@ -71,7 +73,7 @@ def _split(machine: "Interpreter", call: Call) -> Value | None:
         return None
     held_out = math.ceil(test * rows) if isinstance(test, float) else test
     return Seq(
-        known_array(call, (Const(count), *shape[1:]), f"uint{8 * width_of(array)}") if shape else Unknown(event=call)
+        _like(call, array, shape and (Const(count), *shape[1:]))
         for array, shape in zip(call.args, shapes, strict=True)
         for count in (rows - held_out, held_out)
     )
@@ -80,7 +82,7 @@ def _split(machine: "Interpreter", call: Call) -> Value | None:
 @handles("tensorflow_datasets.load")
 def _load_tfds(machine: "Interpreter", call: Call) -> Value | None:
     split = call.keywords.get("split")
-    if call.spread or not split or is_none(split) or "batch_size" in call.keywords:
+    if call.spread or not split or is_none(split) or assumed(call.keywords.get("batch_size")) == -1:
         return None
     if isinstance(split, Seq) and not split.items.open:
         data: Value = Seq(Obj("dataset", call) for _ in split.items.values)
@@ -101,10 +103,30 @@ def first_batch(machine: "Interpreter", call: Call) -> Value | None:
     return None
 
 
-@handles("dataset.map")
+@handles(*(f"keras.utils.{kind}_dataset_from_directory" for kind in ("image", "text", "audio")))
+def _both_subsets(machine: "Interpreter", call: Call) -> Value | None:
+    return Seq(Obj("dataset", call) for _ in range(2)) if assumed(call.keywords.get("subset")) == "both" else None
+
+
+@handles("sklearn.utils.shuffle")
+def _shuffle(machine: "Interpreter", call: Call) -> Value | None:
+    shapes = [shape_of(array) if isinstance(array, Opaque) else None for array in call.args]
+    if call.spread or "n_samples" in call.keywords or not any(shapes):
+        return None
+    copies = [_like(call, array, shape) for array, shape in zip(call.args, shapes, strict=True)]
+    return Seq(copies) if len(copies) > 1 else copies[0]
+
+
+def _like(call: Call, array: Value, shape: Shape | None) -> Value:
+    """An array with elements as wide as another's."""
+    return known_array(call, shape, f"uint{8 * width_of(array)}") if shape else Unknown(sources=(array,), event=call)
+
+
+@handles("dataset.map", "dataset.apply")
 def _map(machine: "Interpreter", call: Call) -> Value | None:
     """The function gets what a loop over the dataset would get, spread over its parameters."""
-    function = call.argument("map_func", 0)
+    mapper = call if call.method == "map" else made_by(call.argument("transformation_func", 0))
+    function = mapper.argument("map_func", 0) if mapper and mapper.name.endswith((".map", FUSED_MAP)) else None
     if function and is_code(function):
         element, count = Unknown(parent=call.receiver, member=ZERO), _required(function)
         parts = [element] if count == 1 else [Unknown(parent=element, member=Const(at)) for at in range(count)]

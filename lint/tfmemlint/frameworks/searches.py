@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from tfmemlint.analysis.events import Call
+from tfmemlint.analysis.flow import made_by
 from tfmemlint.analysis.symbols import assumed
 from tfmemlint.analysis.values import NONE, Stream, Unknown, Value, is_none
 from tfmemlint.analysis.walk.exits import STAYS, Exit
@@ -15,20 +16,28 @@ if TYPE_CHECKING:
 # For each search, the parameters that take the objective and the number of trials.
 _SEARCHES = {
     "study.optimize": ("func", "n_trials"),
+    "wandb.agent": ("function", "count"),
+    "bayes_search.maximize": ("f", "n_iter"),
     "hyperopt.fmin": ("fn", "max_evals"),
     **{f"skopt.{kind}_minimize": ("func", "n_calls") for kind in ("gp", "forest", "gbrt", "dummy")},
 }
+_WITHOUT_ARGUMENT = ("wandb.agent", "bayes_search.maximize")  # the choice comes by keyword, or not at all
 
 
 @handles(*_SEARCHES)
 def _search(machine: "Interpreter", call: Call) -> Value | None:
-    objective, count = map(call.argument, _SEARCHES[call.name])
+    function, trial_count = _SEARCHES[call.name]
+    made = made_by(call.receiver)  # a search that is an object may be given its objective when it is made
+    objective, count = call.argument(function) or (made and made.argument(function)), call.argument(trial_count)
     machine.escape(*(value for value in call.inputs if value is not objective))
     if not objective or not is_code(objective):
         return None
 
     def trial(choice: Value) -> Exit:
-        machine.call_back(objective, call, choice)
+        if call.name in _WITHOUT_ARGUMENT:
+            machine.call_back(objective, call, spread=True)
+        else:
+            machine.call_back(objective, call, choice)
         if assumed(call.keywords.get("gc_after_trial", NONE)):
             machine.call(machine.external("gc.collect"), call.site)
         return STAYS

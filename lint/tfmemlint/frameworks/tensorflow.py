@@ -40,7 +40,11 @@ def _run_on_replicas(machine: "Interpreter", call: Call) -> Value | None:
         return apply(machine, call, call.argument("fn") or Unknown(), call.argument("args"), call.argument("kwargs"))
 
 
-@handles("strategy.distribute_datasets_from_function", "strategy.experimental_distribute_datasets_from_function")
+@handles(
+    "strategy.distribute_datasets_from_function",
+    "strategy.experimental_distribute_datasets_from_function",
+    "keras.utils.DatasetCreator",
+)
 def _datasets_from_function(machine: "Interpreter", call: Call) -> Value | None:
     call.keywords["*results"] = machine.call_back(call.argument("dataset_fn", 0), call, Obj("input_context", call))
     return Obj("dataset", call)

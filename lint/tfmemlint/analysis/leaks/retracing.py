@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 import libcst as cst
 
 from tfmemlint.analysis.counts import pass_count
-from tfmemlint.analysis.definitions import Class, Instance
+from tfmemlint.analysis.definitions import Class, Function, Instance
 from tfmemlint.analysis.events import Call
 from tfmemlint.analysis.flow import ingredients, is_kind, made_by
 from tfmemlint.analysis.leaks.fed_rows import subscripts
@@ -60,7 +60,7 @@ def changing_argument(trace: Trace, repeat: Repeat, relaxed: bool) -> Cause | No
             seen = [leaves[place] for leaves in history if len(leaves) == len(history[-1])]
             if _is_python(value) and _takes_many_values(trace, repeat, seen):
                 return Cause("value", parameter, value)
-            if _is_new_object(value, call):
+            if _is_new_object(value, call) or _is_new_function(seen, call):
                 return Cause("object", parameter, value)
             if not relaxed and _is_joined_on(seen):
                 return Cause("shape", parameter, value)
@@ -223,6 +223,14 @@ def _is_new_object(value: Value, call: Call) -> bool:
     elif not is_kind(value, "model"):
         return False
     return made_in(value, call.context.passes[-1].loop)
+
+
+def _is_new_function(seen: list[Value], call: Call) -> bool:
+    """A `lambda` or an inner `def` is another object each time that it is reached."""
+    first, last = seen[0], seen[-1]
+    if not isinstance(first, Function) or not isinstance(last, Function) or first is last:
+        return False
+    return first.node is last.node and last.attrs.born > call.context.passes[-1].born
 
 
 def _sizes(value: Value) -> tuple[Value, ...]:

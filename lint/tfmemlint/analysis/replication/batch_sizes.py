@@ -5,10 +5,18 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from tfmemlint.analysis.flow import ingredients, made_by
-from tfmemlint.analysis.replication.replicas import RUNS, Batch, batches, is_known, is_replica_count, size_with
-from tfmemlint.analysis.symbols import assumed, multiply
+from tfmemlint.analysis.replication.replicas import (
+    RUNS,
+    Batch,
+    batches,
+    is_known,
+    is_replica_count,
+    size_with,
+    strategies,
+)
+from tfmemlint.analysis.symbols import assumed, classic_divide, multiply
 from tfmemlint.analysis.trace import Trace
-from tfmemlint.analysis.values import Const, Expr, Flag, Opaque, Value
+from tfmemlint.analysis.values import Const, Expr, Flag, Opaque, Seq, Value
 from tfmemlint.source.fragment import Site
 
 
@@ -32,7 +40,7 @@ def mismatches(trace: Trace, replicas: int | None) -> Iterator[Mismatch]:
     for batch in found:
         if _growth(batch) > 3:
             yield Mismatch(batch, too_small=False)
-        elif _growth(batch) < 0.7:
+        elif _growth(batch) < 0.7 or (batch.is_split and _is_share_of_listed(trace, batch.size)):
             yield Mismatch(batch, too_small=True)
         elif mismatch := _against(batch, found, stated or _scaled(trace, batch), counts):
             yield mismatch
@@ -53,6 +61,18 @@ def _loss_divisors(trace: Trace) -> list[tuple[Value, Site]]:
         elif call.method == "__mul__" and isinstance(factor, Const | Expr) and factor.fn is operator.truediv:
             found += [(factor.inputs[1], call.site)] if assumed(factor.inputs[0]) == 1 else []
     return found
+
+
+def _is_share_of_listed(trace: Trace, size: Value) -> bool:
+    """It is divided by the length of the very list of devices that a strategy is given."""
+    if isinstance(size, Const | Expr) and size.fn is int:
+        size = size.inputs[0]
+    if not isinstance(size, Const | Expr) or size.fn not in (operator.floordiv, operator.truediv, classic_divide):
+        return False
+    divisor, lists = size.inputs[1], (made.argument("devices") for made in strategies(trace))
+    counted = divisor.inputs[0] if isinstance(divisor, Const) and divisor.fn is len else None
+    listed = (each.items.values for each in lists if isinstance(each, Seq))
+    return isinstance(counted, Seq) and counted.items.values in listed
 
 
 def _growth(batch: Batch) -> float:

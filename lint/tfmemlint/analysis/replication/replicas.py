@@ -13,10 +13,12 @@ from tfmemlint.analysis.values import Flag, Opaque, Seq, Value, options
 FROM_FUNCTION = (
     "strategy.distribute_datasets_from_function",
     "strategy.experimental_distribute_datasets_from_function",
+    "keras.utils.DatasetCreator",
 )
 SPLITS = "strategy.experimental_distribute_dataset"
 RUNS = ("strategy.run", "strategy.experimental_run_v2")
 BATCHES = ("dataset.batch", "dataset.padded_batch")
+_FLOWS = ("flow", "flow_from_directory", "flow_from_dataframe")
 _ONE_REPLICA = ("tf.distribute.get_strategy", "tf.distribute.OneDeviceStrategy")
 _ANY_SIZE = 27_720  # stands for an unknown size, and every likely number of replicas divides it
 
@@ -84,14 +86,18 @@ def batches(trace: Trace) -> Iterator[Batch]:
                 yield Batch(user, size, user)
         source = user.keywords.get("*results") if user.name in FROM_FUNCTION else None
         for dataset in options(source or user.argument("x" if user.name == "model.fit" else "dataset", 0) or Value()):
-            if (call := _batching(dataset)) and (size := call.argument("batch_size", 0 if call.receiver else None)):
+            if (call := _batching(dataset)) and (size := _size_of(call)):
                 yield Batch(call, size, user)
+
+
+def _size_of(batching: Call) -> Value | None:
+    return batching.argument("batch_size", 0 if batching.receiver and batching.method not in _FLOWS else None)
 
 
 def _batching(dataset: Value | None) -> Call | None:
     """The step of a pipeline that sets the size of its batches."""
     while (made := made_by(dataset)) and made.name not in (SPLITS, *FROM_FUNCTION, "dataset.unbatch", "dataset.apply"):
-        if made.name in BATCHES or made.method == "batch" or "_dataset_from_" in made.name:
+        if made.name in BATCHES or made.method == "batch" or "_dataset_from_" in made.name or made.method in _FLOWS:
             return made
         dataset = made.receiver
     return None

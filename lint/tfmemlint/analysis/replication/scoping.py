@@ -6,11 +6,12 @@ from tfmemlint.analysis.definitions import Instance
 from tfmemlint.analysis.events import Call, Event
 from tfmemlint.analysis.flow import ancestry, is_kind, made_by
 from tfmemlint.analysis.leaks.keras_models import calls_on
+from tfmemlint.analysis.modes import is_keras_3, release
 from tfmemlint.analysis.naming import name_for
 from tfmemlint.analysis.replication.replicas import RUNS, strategies
 from tfmemlint.analysis.scopes import entered, is_unseen_scope
 from tfmemlint.analysis.trace import Trace
-from tfmemlint.analysis.values import options
+from tfmemlint.analysis.values import Opaque, options
 from tfmemlint.findings import Fix, Position
 from tfmemlint.fix import edits
 from tfmemlint.source.fragment import Site
@@ -68,6 +69,21 @@ def weight_makers(trace: Trace, made: Call, use: Call) -> list[Call]:
     built += [m for m in makers if m.name == "layer.__call__" and _has_weights(made_by(m.receiver))]
     built += [call for call in adds if call.method == "build" or _has_weights(made_by(call.argument("layer")))]
     return sorted({made, *built}, key=lambda call: call.time)
+
+
+def refused_objects(trace: Trace, model: Call, compiles: list[Call]) -> list[Call]:
+    """What a `compile` in the scope is given that must be made there too: Keras 2's metrics, Keras 3's optimizer."""
+    if release(trace) < (2,):
+        return []
+    if not is_keras_3(trace, model):
+        kind = "metric"
+    elif trace.settings.release or model.spelled.startswith("keras."):
+        kind = "optimizer"
+    else:  # `tf.keras` may be either
+        return []
+    given = (value for call in compiles if not is_outside(call) for value in call.inputs[1:])
+    parts = ancestry(*given, stop=lambda part: isinstance(part, Opaque))
+    return [made for part in parts if is_kind(part, kind) and (made := made_by(part))]
 
 
 def _has_weights(layer: Call | None) -> bool:

@@ -20,6 +20,7 @@ def arrays_in(trace: Trace, call: Call) -> dict[Value, int]:
     is_keras = call.name.startswith("model.")
     names = ("x", "y") if is_keras else _PARAMETERS
     given = [value for name in names if (value := call.argument(name))] or call.args[:1]
+    given = call.args[1:2] if call.name == "tf.assign" and len(call.args) > 1 else given
     arrays = [array for value in given for array in _arrays(value, 0)]
     if call.name == RESIZE:
         floats = [array for array in arrays[:1] if width_of(array) >= _FLOAT_WIDTH]  # integers are resized on the CPU
@@ -32,7 +33,8 @@ def arrays_in(trace: Trace, call: Call) -> dict[Value, int]:
         width = (type_width(dtype) or 1) if dtype else min(width_of(array), _FLOAT_WIDTH if is_keras else 8)
         return int(share * width * count(map(assumed_int, shape_of(array) or ())))
 
-    return {array: size(array) for array in arrays}
+    held_out = _arrays(call.keywords["validation_data"], 0) if "validation_data" in call.keywords else ()
+    return max(({array: size(array) for array in each} for each in (arrays, held_out)), key=lambda s: sum(s.values()))
 
 
 def origin_of(array: Value) -> Call | None:

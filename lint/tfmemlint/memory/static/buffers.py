@@ -9,7 +9,7 @@ from tfmemlint.analysis.events import Call
 from tfmemlint.analysis.flow import made_by
 from tfmemlint.analysis.trace import Trace
 from tfmemlint.memory.static.graph import Graph, Setting
-from tfmemlint.memory.static.pipelines import FUSED_SHUFFLE, QUEUES, Pipeline, pipeline, sliced
+from tfmemlint.memory.static.pipelines import FUSED_SHUFFLE, QUEUES, Pipeline, described, pipeline, sliced
 
 _CAPACITY = {"tf.train.batch": 3, "tf.train.shuffle_batch": 2}
 
@@ -32,6 +32,7 @@ def buffers(trace: Trace) -> Iterator[Buffer]:
         "dataset.prefetch": _stage,
         "dataset.cache": _cache,
         "dataset.apply": _applied,
+        **{f"{home}.{kind}Queue": _own_queue for home in ("tf", "tf.queue") for kind in ("FIFO", "RandomShuffle")},
     }
     for call in trace.calls(*finders, *QUEUES):
         with suppress(RecursionError):
@@ -66,6 +67,13 @@ def _stage(graph: Graph, call: Call) -> Buffer | None:
     before = made_by(call.receiver)
     grew = bool(before and 100 * pipeline(graph, before.receiver).element_bytes < source.element_bytes)
     return Buffer(call, "buffer_size", min(count, source.length or count), source.element_bytes, grew)
+
+
+def _own_queue(graph: Graph, call: Call) -> Buffer | None:
+    after = 2 if "Shuffle" in call.name else 1  # `min_after_dequeue` comes second
+    element = described(graph, call.argument("dtypes", after), call.argument("shapes", after + 1))
+    count = graph.size(call.argument("capacity", 0))
+    return Buffer(call, "capacity", count, Pipeline(element).element_bytes) if count and count > 0 else None
 
 
 def _queue(graph: Graph, call: Call) -> Buffer | None:

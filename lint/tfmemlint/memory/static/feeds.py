@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from tfmemlint.analysis.events import Call
 from tfmemlint.analysis.flow import ancestry, is_kind, made_by
-from tfmemlint.analysis.symbols import assumed, slice_length
+from tfmemlint.analysis.symbols import assumed_int, slice_length
 from tfmemlint.analysis.values import Const, Expr, Obj, Opaque, Seq, Slice, Unknown, Value, is_none
 from tfmemlint.frameworks.arrays import indexed, shape_of, type_width, width_of
 from tfmemlint.memory.static import pipelines
@@ -68,7 +68,7 @@ def _is_drawn(value: Opaque, rows: Value) -> bool:
     if isinstance(rows, Const | Expr) and rows.fn is slice_length and isinstance(cut := rows.inputs[1], Slice):
         return not is_none(cut.start) and not is_none(cut.stop)
     if (draw := made_by(value)) and draw.method == "next_batch" and isinstance(draw.receiver, Obj):
-        return assumed(rows) != assumed(draw.receiver.attrs.get("num_examples"))
+        return assumed_int(rows) != assumed_int(draw.receiver.attrs.get("num_examples"))
     sources = ancestry(value, stop=lambda part: isinstance(part, Obj) and part.kind != "array")
     return any(made.context.passes or made.method == "next_batch" for made in map(made_by, sources) if made)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from tfmemlint.analysis.events import Call
 from tfmemlint.analysis.flow import made_by
 from tfmemlint.analysis.modes import release
 from tfmemlint.analysis.values import External, Seq, Value, is_none
@@ -194,20 +195,16 @@ def _columns(op: Operation) -> Data:
     """Feature columns, of which only embeddings have weights. The output's width is not followed."""
     listed = op.graph.chosen(op.value("feature_columns"))
     columns = dict.fromkeys(map(made_by, listed.items.values if isinstance(listed, Seq) else ()))
-    tables = [
-        count(
-            (_categories(op, column.argument("categorical_column", 0)), op.graph.size(column.argument("dimension", 1)))
-        )
-        for column in columns
-        if column and column.name == "tf.feature_column.embedding_column" and column.by_default
-    ]
+    embeddings = (made for made in columns if made and made.name == "tf.feature_column.embedding_column")
+    tables = [_table_size(op, made) for made in embeddings if made.by_default]
     return weighted(op, None, op.tensor(), sum(tables))
 
 
-def _categories(op: Operation, column: Value | None) -> int | None:
-    made = made_by(column)
+def _table_size(op: Operation, embedding: Call) -> int:
+    made = made_by(embedding.argument("categorical_column", 0))
     parameter = made and _CATEGORY_COUNTS.get(made.name.removeprefix("tf.feature_column."))
-    return op.graph.size(made.argument(*parameter)) if made and parameter else None
+    rows = op.graph.size(made.argument(*parameter)) if made and parameter else None
+    return count((rows, op.graph.size(embedding.argument("dimension", 1))))
 
 
 @rule
@@ -235,6 +232,27 @@ def _attention(op: Operation) -> Data:
     if output.width > 2:  # flash attention, which never lays the scores out, needs 16 bits
         output.inner, output.widest = output.inner + scores, scores
     return [output, Tensor()] if op.graph.constant(op.call.keywords.get("return_attention_scores")) else output
+
+
+@rule
+def _dot_attention(op: Operation) -> Data:
+    query, value, *_ = leaves(op.data())
+    if not query.shape or not value.shape or "return_attention_scores" in op.call.keywords:
+        raise UnknownError
+    scores = derived((*query.shape[:-1], value.shape[-2]), query, value)
+    output = derived((*query.shape[:-1], value.shape[-1]), scores, value)
+    scores.keeps, output.keeps = (query, value), (scores,)
+    return output
+
+
+@rule
+def _vectorized(op: Operation) -> Data:
+    source, length = op.tensor(), op.size("output_sequence_length")
+    if not source.batch or not length:
+        raise UnknownError
+    output = derived((source.batch.share, length), source, view=True)
+    output.width = 4
+    return output
 
 
 @rule

@@ -72,9 +72,8 @@ def inner_output(graph: "Graph", part: Value) -> Data:
 def _is_input_of(graph: "Graph", source: Value | Call, model: Value, step: Call) -> bool:
     if not isinstance(source, Opaque) or source.member not in ("input", "inputs"):
         return False
-    return (
-        source.parent is model or [picked(graph.trace, source.parent, step)] == layers_of(graph.trace, model, step)[:1]
-    )
+    first = layers_of(graph.trace, model, step)[:1]
+    return source.parent is model or picked(graph.trace, source.parent, step) in first
 
 
 def _declared_by(graph: "Graph", made: Call, given: Data) -> Data:

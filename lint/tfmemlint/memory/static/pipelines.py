@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 
 from tfmemlint.analysis.events import Call
 from tfmemlint.analysis.flow import is_kind, made_by
-from tfmemlint.analysis.values import Const, Opaque, Seq, Value, is_none
+from tfmemlint.analysis.values import NONE, Const, Opaque, Seq, Value, is_none
 from tfmemlint.frameworks.arrays import type_width
+from tfmemlint.frameworks.inputs import FUSED_MAP
 from tfmemlint.memory.static.ops import specified
 from tfmemlint.memory.static.tensors import SMALLEST_DATASET, Batch, Data, Shape, Tensor, leaves
 
@@ -23,6 +24,16 @@ _FEWER = ("filter", "skip", "shard")
 _APPLIED_FILTERS = (".ignore_errors", ".prefetch_to_device")
 _METHODS = (*_UNCHANGED, *_FEWER, "batch", "padded_batch", "map", "repeat", "take", "flow", "flow_from_directory")
 _INPUT_FN = "tf.estimator.inputs.numpy_input_fn"
+_LIBRARIES = ("keras.", "tf.", "tensorflow_datasets.")
+# Readers that also batch: where `batch_size` stands, if it is ever given by position, and its default.
+_BATCHED_SOURCES = {
+    "text_dataset_from_directory": (None, DEFAULT_BATCH),
+    "audio_dataset_from_directory": (None, DEFAULT_BATCH),
+    "timeseries_dataset_from_array": (None, 128),
+    "make_csv_dataset": (1, None),
+    "make_batched_features_dataset": (1, None),
+    "load": (None, None),
+}
 _CHANNELS = {"grayscale": 1, "rgb": 3, "rgba": 4}
 
 
@@ -71,7 +82,8 @@ def _detached(data: Data, batch: Batch | None, reshape: Callable[[Shape], Shape]
 
 
 def sliced(arrays: Data) -> Pipeline:
-    length = next((tensor.shape[0] for tensor in leaves(arrays) if tensor.shape and tensor.shape[0]), None)
+    counted = (tensor for tensor in leaves(arrays) if not tensor.batch or tensor.batch.rows)  # else it shows one sample
+    length = next((tensor.shape[0] for tensor in counted if tensor.shape and tensor.shape[0]), None)
     return Pipeline(_detached(arrays, None, lambda shape: shape[1:]), length, length is not None)
 
 
@@ -121,9 +133,15 @@ def _source(graph: "Graph", call: Call) -> Pipeline | None:
     if name == "from_generator":
         if signature := call.keywords.get("output_signature"):
             return Pipeline(specified(graph, signature))
-        return Pipeline(_generated(graph, call.argument("output_types", 1), call.argument("output_shapes", 2)))
+        return Pipeline(described(graph, call.argument("output_types", 1), call.argument("output_shapes", 2)))
     if name in ("image_dataset_from_directory", "flow_from_directory", "flow_from_dataframe"):
         return _images(graph, call)
+    if name in _BATCHED_SOURCES and call.name.startswith(_LIBRARIES) and not call.spread:
+        position, default = _BATCHED_SOURCES[name]
+        rows = call.argument("batch_size", position) or (Const(default) if len(call.args) <= 2 else NONE)
+        return Pipeline() if is_none(rows) else batched(graph, Pipeline(), rows, call)
+    if call.name.startswith("tf.data.Iterator.from_"):
+        return _initialized(graph, call)
     if (name == "flow" or call.name == _INPUT_FN) and not call.spread:
         arrays = [graph.data(call.argument("x", 0)), Tensor()]
         return batched(
@@ -133,6 +151,39 @@ def _source(graph: "Graph", call: Call) -> Pipeline | None:
             call,
         )
     return None
+
+
+def _initialized(graph: "Graph", iterator: Call) -> Pipeline:
+    """Of the datasets that an iterator may be switched to, the one with the smallest batches."""
+    switches = (call for call in graph.trace.all_calls if call.method == "make_initializer")
+    sources = [pipeline(graph, call.argument("dataset", 0)) for call in switches if call.receiver is iterator.result]
+    return min(sources, key=lambda source: (source.batch and source.batch.rows) or 0, default=Pipeline())
+
+
+def prebatched(source: Pipeline, call: Call) -> Pipeline:
+    """Elements that go to a model as they are, so that their first dimension is the batch."""
+    shape = next(leaves(source.element), Tensor()).shape
+    if source.batch or not shape or len(shape) < 2 or not shape[0]:
+        return source
+    batch = Batch(shape[0], call=call)
+    return Pipeline(_detached(source.element, batch), batch=batch)
+
+
+def _mapped(graph: "Graph", source: Pipeline, call: Call) -> Pipeline:
+    results = call.keywords.get("*results")
+    element = graph.data(results.items.values[0]) if isinstance(results, Seq) else Tensor()
+    return replace(source, element=_detached(element, source.batch))
+
+
+def _transformed(graph: "Graph", source: Pipeline, call: Call, applied: Call) -> Pipeline:
+    """By `Dataset.apply`."""
+    if applied.name.endswith(FUSED_SHUFFLE):
+        return replace(source, length=None, exact=False)
+    if applied.name.endswith(FUSED_MAP):
+        return batched(graph, _mapped(graph, source, call), applied.argument("batch_size", 1), applied)
+    if applied.name.endswith(".batch_and_drop_remainder"):
+        return batched(graph, source, applied.argument("batch_size", 0), applied)
+    return replace(source, exact=False) if applied.name.endswith(_APPLIED_FILTERS) else Pipeline()
 
 
 def _zipped(graph: "Graph", datasets: Sequence[Value]) -> Pipeline:
@@ -150,9 +201,9 @@ def _listed(data: Value | None) -> Pipeline | None:
     return Pipeline() if first.items.open else Pipeline(length=len(first.items.values), exact=True)
 
 
-def _generated(graph: "Graph", types: Value | None, shapes: Value | None) -> Data:
+def described(graph: "Graph", types: Value | None, shapes: Value | None) -> Data:
     if isinstance(types, Seq) and isinstance(shapes, Seq):
-        return [_generated(graph, *pair) for pair in zip(types.items.values, shapes.items.values, strict=False)]
+        return [described(graph, *pair) for pair in zip(types.items.values, shapes.items.values, strict=False)]
     return Tensor(graph.sizes(shapes), type_width(types) or 1)
 
 
@@ -179,15 +230,11 @@ def _stage(graph: "Graph", call: Call) -> Pipeline:
     if name in (*_UNCHANGED, *_ITERATORS):
         return source
     if name == "apply" and (applied := made_by(call.argument("transformation_func", 0))):
-        if applied.name.endswith(FUSED_SHUFFLE):
-            return replace(source, length=None, exact=False)
-        return replace(source, exact=False) if applied.name.endswith(_APPLIED_FILTERS) else Pipeline()
+        return _transformed(graph, source, call, applied)
     if name in ("batch", "padded_batch"):
         return batched(graph, source, call.argument("batch_size", 0), call)
     if name == "map":
-        results = call.keywords.get("*results")
-        element = graph.data(results.items.values[0]) if isinstance(results, Seq) else Tensor()
-        return replace(source, element=_detached(element, source.batch))
+        return _mapped(graph, source, call)
     if name == "unbatch":
         length = source.length * source.batch.share if source.length and source.batch else None
         return Pipeline(sliced(source.element).element, length)

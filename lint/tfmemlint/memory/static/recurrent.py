@@ -48,6 +48,14 @@ def _recurrent(op: Operation) -> Data:
 
 
 @rule
+def _of_cells(op: Operation) -> Data:
+    if op.get("time_major") or op.get("return_state"):
+        raise UnknownError
+    output = _over_cells(op, "cell")
+    return output if op.get("return_sequences") else derived(output.shape and output.shape[::2], output, view=True)
+
+
+@rule
 def _convolutional_lstm(op: Operation) -> Data:
     source, filters = op.tensor(), op.size("filters")
     if not source.shape or not filters or op.channels_first or op.get("return_state"):

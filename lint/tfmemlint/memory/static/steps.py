@@ -10,7 +10,7 @@ from tfmemlint.analysis.events import Call
 from tfmemlint.analysis.flow import ancestry, is_kind, made_by
 from tfmemlint.analysis.modes import is_eager
 from tfmemlint.analysis.trace import Trace, per_trace
-from tfmemlint.analysis.values import Const, Dict, Seq, Value, is_none
+from tfmemlint.analysis.values import Const, Dict, Seq, Stream, Value, is_none
 from tfmemlint.frameworks.inputs import FIRST_BATCH
 from tfmemlint.frameworks.sequential import STEP_DATA
 from tfmemlint.memory.static import pipelines
@@ -72,6 +72,11 @@ def built_weights(trace: Trace) -> list[Weights]:
                 applied(graph, call.result, Tensor(), call)
             elif call.by_default:
                 graph.data(call.result)
+    for call in trace.calls("layer.build"):
+        shape = graph.sizes(call.argument("input_shape", 0))
+        if shape and call.by_default and call.receiver not in counted:
+            with suppress(RecursionError):
+                applied(graph, call.receiver, conformed(None, shape[1:]), call)
     found = (each for each in graph.step.all_weights if each.device != HOST and each.times and each.made.by_default)
     return [each for each in found if each.size > WORTH_A_LOOK and replicas_of(trace, each.made) != 0]
 
@@ -206,8 +211,13 @@ def _first_part(source: Pipeline) -> Data:
 def _batches(graph: Graph, call: Call) -> Pipeline:
     """The batches of a Keras call, each as `(x, y)`."""
     given = graph.chosen(call.argument("x") or call.argument("generator"))
+    while isinstance(given, Stream) and given.sources:  # `zip(images, masks)`
+        given = given.sources[0]
     if pipelines.is_pipeline(given):
-        return pipelines.pipeline(graph, given)
+        source = pipelines.pipeline(graph, given)
+        makers = filter(None, map(made_by, ancestry(given or Value(), stop=lambda part: not is_kind(part, "dataset"))))
+        generator = next((made for made in makers if made.name.endswith(".from_generator")), None)
+        return pipelines.prebatched(source, generator) if generator else source
     if FIRST_BATCH in call.keywords:
         return pipelines.as_given(graph.data(call.keywords[FIRST_BATCH]), call)
     data = graph.data(given)
