@@ -10,8 +10,9 @@ from tfmemlint.check import check
 from tfmemlint.fix.passes import fix
 from tfmemlint.fix.writer import write
 from tfmemlint.request import Request
+from tfmemlint.rulebook import builtin_names
 from tfmemlint.source.lexing import PROSE
-from tfmemlint.source.syntax import require_valid
+from tfmemlint.source.syntax import parse_whole, require_valid
 
 FIXTURES = all_fixtures()
 FIXABLE = [fixture for fixture in FIXTURES if any(mark[-1] for mark in fixture.expected)]
@@ -63,7 +64,11 @@ def test_fix_gives_the_fixed_form_and_is_stable(fixture, tmp_path):
     fixed = fix(request, unsafe=True, check=check)
     assert not write(fixed.changes)
     for change in fixed.changes:
-        require_valid(change.after)
+        edited = [new for cell, new in change.after.documents.items() if new.text != change.before.document(cell).text]
+        if change.after.kind == "notebook":  # another cell may be broken
+            assert all(map(parse_whole, edited))
+        else:
+            require_valid(change.after)
         assert not comments(change.before) - comments(change.after)
     for name, original in fixture.files.items():
         result = (tmp_path / name).read_bytes()
@@ -77,8 +82,6 @@ def test_fix_gives_the_fixed_form_and_is_stable(fixture, tmp_path):
 
 
 def test_every_rule_has_a_fixture_that_raises_it():
-    from tfmemlint.rulebook import builtin_names
-
     raised = {mark[3] for fixture in FIXTURES for mark in fixture.expected}
     assert set(builtin_names()) <= raised
     assert all(re.fullmatch(r"[a-z-]+", fixture.path.parent.name) for fixture in FIXTURES)
