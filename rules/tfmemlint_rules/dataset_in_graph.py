@@ -2,9 +2,9 @@
 
 ## What it finds
 
-NumPy arrays of known size that go to `tf.constant`, `convert_to_tensor`, `cast`, `image.resize`, `from_tensor_slices`,
-`from_tensors`, a variable, or Keras's `fit`, `evaluate` or `predict`. In graph mode they are reported
-above 2 GiB, and in eager mode above the GPU's size, unless the call is placed on the CPU.
+NumPy arrays of known size that become a tensor, as in `tf.constant`, `convert_to_tensor`, `cast` or `image.resize`, or
+go to `from_tensor_slices`, `from_tensors`, a variable, an initializer, or Keras's `fit`, `evaluate` or `predict`. In
+graph mode they are reported above 2 GiB, and in eager mode above the GPU's size, unless the call is placed on the CPU.
 
 ## What happens to memory
 
@@ -61,7 +61,7 @@ from tfmemlint.findings import Fix, Severity
 from tfmemlint.fix import edits
 from tfmemlint.memory.budget import WRONG_UNIT_BELOW, ask_for_card, budget_at
 from tfmemlint.memory.hardware import GIB, format_size
-from tfmemlint.memory.static.arrays import RESIZE, arrays_in, origin_of
+from tfmemlint.memory.static.arrays import INITIALIZERS, RESIZE, arrays_in, origin_of
 from tfmemlint.memory.static.steps import CUT_INTO_BATCHES
 
 SEVERITY: Severity = "error"
@@ -69,12 +69,19 @@ LARGEST_GRAPH = 2 * GIB
 COPIES_FROM = (2, 6)
 
 _DATASETS = ("tf.data.Dataset.from_tensor_slices", "tf.data.Dataset.from_tensors")
-_TENSORS = ("tf.constant", "tf.convert_to_tensor", "tf.cast", RESIZE)
-_WEIGHTS = ("tf.Variable", "tf.get_variable", "tf.constant_initializer", "tf.assign", "tensor.assign")
+_TENSORS = ("tf.constant", "tf.convert_to_tensor", "tf.cast", "tf.expand_dims", "tf.reshape", "tf.transpose", RESIZE)
+_IN_GRAPH_MODE = (
+    "tf.Variable",
+    "tf.get_variable",
+    "tf.assign",
+    "tensor.assign",
+    "tf.train.slice_input_producer",
+    *INITIALIZERS,
+)
 
 
 def check(trace: Trace) -> Iterator[Problem]:
-    for call in trace.calls(*_DATASETS, *_TENSORS, *_WEIGHTS, *CUT_INTO_BATCHES):
+    for call in trace.calls(*_DATASETS, *_TENSORS, *_IN_GRAPH_MODE, *CUT_INTO_BATCHES):
         arrays = arrays_in(trace, call)
         if (size := sum(arrays.values())) < WRONG_UNIT_BELOW or not call.by_default:  # no budget is smaller
             continue
@@ -121,7 +128,7 @@ def _goes_to_gpu(trace: Trace, call: Call) -> bool:
     backends = (assumed(store.value) for store in environment_stores(trace, "KERAS_BACKEND"))
     if call.name in CUT_INTO_BATCHES and any(backend != "tensorflow" for backend in backends):
         return False
-    return release(trace) >= COPIES_FROM and call.name not in _WEIGHTS and not in_pipeline and not placed
+    return release(trace) >= COPIES_FROM and call.name not in _IN_GRAPH_MODE and not in_pipeline and not placed
 
 
 def _keep_on_host(trace: Trace, call: Call) -> Fix | None:

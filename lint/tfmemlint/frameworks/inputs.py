@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from tfmemlint.analysis.walk.interpreter import Interpreter
 
 FIRST_BATCH = "*batch"  # among the keywords of a call of `fit`
+FROM_KERAS = "keras.estimator.model_to_estimator"
 FUSED_MAP = ".map_and_batch"  # for `Dataset.apply`
 _TEST_SHARE = 0.25  # of `train_test_split`
 _MNIST_READERS = (

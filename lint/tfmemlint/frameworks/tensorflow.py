@@ -9,7 +9,7 @@ from tfmemlint.analysis.values import TRUE, ZERO, Obj, Seq, Unknown, Value
 from tfmemlint.analysis.walk.functions import is_code
 from tfmemlint.frameworks.concurrency import apply
 from tfmemlint.frameworks.handlers import handles
-from tfmemlint.frameworks.inputs import first_batch
+from tfmemlint.frameworks.inputs import FIRST_BATCH, FROM_KERAS, first_batch
 from tfmemlint.frameworks.sequential import own_step
 
 if TYPE_CHECKING:
@@ -96,6 +96,9 @@ def _run_estimator(machine: "Interpreter", call: Call) -> Value | None:
         keywords = {"params": params} if (params := made.argument("params")) else {}
         with machine.under(call):
             machine.call(model_function, call.site, (), keywords | _model_inputs(machine, call, keywords), spread=True)
+    elif made and made.name == FROM_KERAS and call.method == "train":
+        with machine.under(call):
+            call.keywords[FIRST_BATCH] = Seq(_model_inputs(machine, call, {}).values(), tuple)
     return None
 
 

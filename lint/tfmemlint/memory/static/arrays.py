@@ -12,6 +12,7 @@ from tfmemlint.memory.static.graph import Graph, Setting
 from tfmemlint.memory.static.tensors import count, single
 
 RESIZE = "tf.image.resize"
+INITIALIZERS = ("tf.constant_initializer", "keras.initializers.Constant")
 _FLOAT_WIDTH = 4  # Keras turns doubles into floats before it copies them
 _PARAMETERS = ("x", "tensors", "value", "initial_value", "initializer", "images")
 
@@ -30,7 +31,11 @@ def arrays_in(trace: Trace, call: Call) -> dict[Value, int]:
     share = 1 - (assumed(call.keywords["validation_split"]) or 0.5) if "validation_split" in call.keywords else 1
 
     def size(array: Value) -> int:
-        width = (type_width(dtype) or 1) if dtype else min(width_of(array), _FLOAT_WIDTH if is_keras else 8)
+        width = (
+            (type_width(dtype) or 1)
+            if dtype
+            else min(width_of(array), _FLOAT_WIDTH if is_keras or call.name in INITIALIZERS else 8)
+        )
         return int(share * width * count(map(assumed_int, shape_of(array) or ())))
 
     held_out = _arrays(call.keywords["validation_data"], 0) if "validation_data" in call.keywords else ()

@@ -58,10 +58,7 @@ def _applied(graph: Graph, call: Call) -> Buffer | None:
 
 def _stage(graph: Graph, call: Call) -> Buffer | None:
     count = graph.size(call.argument("buffer_size", 0))
-    asked = made_by(call.argument("buffer_size", 0))
     source = pipeline(graph, call.receiver)
-    if count is None and asked and asked.method == "cardinality" and source.exact:
-        count = source.length
     if not count or count < 0:
         return None
     before = made_by(call.receiver)

@@ -1,6 +1,7 @@
 """The shapes of layers that have weights or slide a window, and what each keeps for the backward pass."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from tfmemlint.analysis.events import Call
 from tfmemlint.analysis.flow import made_by
@@ -103,10 +104,19 @@ def slid(op: Operation, sides: Sequence[int | None], window: Sequence[int], stri
     return result
 
 
+def _takes_rows_and_columns(op: Operation) -> bool:
+    """Keras on TensorFlow 1 reads `Conv2D(64, 3, 3)` as Keras 1 did, where `tf.keras` reads a stride."""
+    numbers = all(op.graph.size(value) for value in op.made.args[1:])
+    old_style = numbers and op.made.keywords.keys().isdisjoint(("padding", "strides", "data_format"))
+    return old_style and op.made.spelled.startswith("keras.") and release(op.graph.trace) < (2,)
+
+
 @rule
 def _convolution(op: Operation) -> Data:
     source, filters = op.tensor(), op.size("filters")
     rows, sides, channels = op.image(source)
+    if len(op.made.args) == 3 and len(sides) == 2 and _takes_rows_and_columns(op):
+        op = replace(op, args=(op.made.args[0], Seq(op.made.args[1:])))
     window = op.each_axis("kernel_size", None, len(sides))
     sides = slid(op, sides, window, 1)
     if op.row.defaults.get("form") == "local":  # a kernel of its own for each position
@@ -141,6 +151,13 @@ def _pooling(op: Operation) -> Data:
     rows, sides, channels = op.image(source := op.tensor())
     window = op.each_axis("pool_size", 2, len(sides))
     return derived(op.shape(rows, slid(op, sides, window, window), channels), source)
+
+
+@rule
+def _patches(op: Operation) -> Data:
+    rows, sides, channels = op.image(source := op.tensor())
+    window = op.each_axis("sizes", None, len(sides))
+    return derived((rows, *slid(op, sides, window, window), count((*window, channels))), source)
 
 
 @rule

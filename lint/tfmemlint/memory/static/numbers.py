@@ -1,11 +1,13 @@
 """Evaluates numbers that the program takes from shapes, such as `x.get_shape().as_list()[-1]`."""
 
+import math
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from tfmemlint.analysis.flow import is_kind
 from tfmemlint.analysis.symbols import DESCEND, UndecidedError, evaluate
 from tfmemlint.analysis.values import Const, Flag, Opaque, Value
+from tfmemlint.memory.static.pipelines import pipeline
 from tfmemlint.memory.static.tensors import Shape, Tensor
 
 if TYPE_CHECKING:
@@ -38,6 +40,10 @@ def _resolve(graph: "Graph", part: Value) -> Any:
     first = call.inputs[0]
     if call.name in _READ_SHAPE or call.method == "get_shape":
         return _shape(graph, first)
+    if call.method == "num_elements":
+        return math.prod(evaluated(graph, first))
+    if call.method == "cardinality":
+        return _length(graph, first)
     if call.method == "as_list":
         return list(evaluated(graph, first))
     if call.method in _ARITHMETIC and call.args:
@@ -50,11 +56,20 @@ def _member(graph: "Graph", owner: Value, name: str | Value) -> Any:
         return evaluated(graph, owner)[evaluated(graph, name)]
     if name in ("shape", "_keras_shape"):
         return _shape(graph, owner)
-    if name in ("ndims", "rank", "__len__") and not is_kind(owner, "array", "dataset"):
+    if name == "__len__" and is_kind(owner, "dataset"):
+        return _length(graph, owner)
+    if name in ("ndims", "rank", "__len__") and not is_kind(owner, "array"):
         return len(evaluated(graph, owner))
     if name == "num_replicas_in_sync" and graph.step.replicas:
         return graph.step.replicas
     return evaluated(graph, owner) if name in ("value", "dims") else DESCEND
+
+
+def _length(graph: "Graph", dataset: Value) -> int:
+    source = pipeline(graph, dataset)
+    if not source.exact or not source.length:
+        raise UndecidedError
+    return source.length
 
 
 def _shape(graph: "Graph", value: Value) -> Shape:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from fractions import Fraction
 from itertools import zip_longest
 from typing import TYPE_CHECKING
 
@@ -13,6 +14,8 @@ from tfmemlint.memory.static.tensors import Batch, Data, Shape, Tensor, count, d
 
 if TYPE_CHECKING:
     from tfmemlint.memory.static.graph import Graph
+
+MAX_PARTS = 1024  # of one tensor that is cut up
 
 
 def _known(tensor: Tensor) -> Shape:
@@ -204,10 +207,38 @@ def _concatenate(op: Operation) -> Data:
 
 
 @rule
+def _stack(op: Operation) -> Data:
+    given = op.value("inputs")
+    if not isinstance(data := op.data(), list) or (isinstance(given, Seq) and given.items.open):
+        raise UnknownError
+    parts = list(leaves(data))
+    shape = _known(parts[0])
+    axis = op.get("axis", 0) % (len(shape) + 1)
+    return derived((*shape[:axis], len(parts), *shape[axis:]), *parts)
+
+
+@rule
+def _unstack(op: Operation) -> Data:
+    shape = list(_known(source := op.tensor()))
+    if not (parts := shape.pop(op.get("axis", 0))) or parts > MAX_PARTS:
+        raise UnknownError
+    return [derived(tuple(shape), source, view=True) for _ in range(parts)]
+
+
+@rule
+def _rearrange(op: Operation) -> Data:
+    """Moves blocks of pixels into channels, or back."""
+    rows, sides, channels = op.image(source := op.tensor())
+    scale = Fraction(op.get("block_size")) ** op.row.defaults["power"]
+    scaled = [side and int(side * scale) for side in sides]
+    return derived(op.shape(rows, scaled, channels and int(channels / scale ** len(sides))), source)
+
+
+@rule
 def _split(op: Operation) -> Data:
     shape, axis = list(_known(source := op.tensor())), op.get("axis", 0)
     parts, whole = op.get("num_or_size_splits"), shape[axis] or 0
-    sizes = [whole // parts] * min(parts, 1024) if isinstance(parts, int) else parts
+    sizes = [whole // parts] * min(parts, MAX_PARTS) if isinstance(parts, int) else parts
     axis %= len(shape)
     return [derived((*shape[:axis], size, *shape[axis + 1 :]), source, view=True) for size in sizes]
 
@@ -245,6 +276,18 @@ def _resize(op: Operation) -> Data:
 @rule
 def _decode(op: Operation) -> Data:
     return Tensor((None, None, op.size("channels")), type_width(op.value("dtype")) or 1)
+
+
+@rule
+def _sound(op: Operation) -> Data:
+    return [Tensor((op.size("desired_samples"), max(op.size("desired_channels") or 1, 1))), Tensor(())]
+
+
+@rule
+def _selected(op: Operation) -> Data:
+    if not op.value("other"):
+        raise UnknownError
+    return _elementwise(op)
 
 
 @rule

@@ -20,7 +20,7 @@ FUSED_SHUFFLE = ".shuffle_and_repeat"  # for `Dataset.apply`
 DEFAULT_BATCH = 32  # of everything in Keras
 _UNCHANGED = ("shuffle", "cache", "prefetch", "with_options", "as_numpy_iterator")
 _ITERATORS = ("make_one_shot_iterator", "make_initializable_iterator")
-_FEWER = ("filter", "skip", "shard")
+_FEWER = ("filter", "skip", "shard", "ignore_errors")
 _APPLIED_FILTERS = (".ignore_errors", ".prefetch_to_device")
 _METHODS = (*_UNCHANGED, *_FEWER, "batch", "padded_batch", "map", "repeat", "take", "flow", "flow_from_directory")
 _INPUT_FN = "tf.estimator.inputs.numpy_input_fn"
@@ -169,9 +169,24 @@ def prebatched(source: Pipeline, call: Call) -> Pipeline:
     return Pipeline(_detached(source.element, batch), batch=batch)
 
 
+def _padded(graph: "Graph", element: Data, shapes: Value) -> Data:
+    parts = shapes.items.values if isinstance(shapes, Seq) else ()
+    if parts and all(isinstance(part, Seq) for part in parts):
+        given = element if isinstance(element, list) and len(element) == len(parts) else [Tensor(width=1)] * len(parts)
+        return [_padded(graph, *pair) for pair in zip(given, parts, strict=True)]
+    shape = graph.sizes(shapes)
+    is_stated = shape is not None and all(size and size > 0 for size in shape)
+    return replace(element, shape=shape) if is_stated and isinstance(element, Tensor) else element
+
+
 def _mapped(graph: "Graph", source: Pipeline, call: Call) -> Pipeline:
     results = call.keywords.get("*results")
-    element = graph.data(results.items.values[0]) if isinstance(results, Seq) else Tensor()
+    result = results.items.values[0] if isinstance(results, Seq) else None
+    element = graph.data(result)
+    # A function may change entries of the dictionary that it is given, and return that.
+    stores = (store for store in graph.trace.stores if store.target is result and store.accompanies(call))
+    if changed := {store.key.value: graph.data(store.value) for store in stores if isinstance(store.key, Const)}:
+        element = (element if isinstance(element, dict) else {}) | changed
     return replace(source, element=_detached(element, source.batch))
 
 
@@ -231,6 +246,8 @@ def _stage(graph: "Graph", call: Call) -> Pipeline:
         return source
     if name == "apply" and (applied := made_by(call.argument("transformation_func", 0))):
         return _transformed(graph, source, call, applied)
+    if name == "padded_batch" and (shapes := call.argument("padded_shapes")):
+        source = replace(source, element=_padded(graph, source.element, shapes))
     if name in ("batch", "padded_batch"):
         return batched(graph, source, call.argument("batch_size", 0), call)
     if name == "map":

@@ -51,7 +51,7 @@ def _recurrent(op: Operation) -> Data:
 def _of_cells(op: Operation) -> Data:
     if op.get("time_major") or op.get("return_state"):
         raise UnknownError
-    output = _over_cells(op, "cell")
+    output = _over_cells(op, "cell", op.tensor())
     return output if op.get("return_sequences") else derived(output.shape and output.shape[::2], output, view=True)
 
 
@@ -74,12 +74,23 @@ def _unrolled(op: Operation) -> Data:
     """A loop over cells, in one direction or in two."""
     if op.get("time_major"):
         raise UnknownError
-    outputs: list[Data] = [_over_cells(op, name) for name in op.row.params if name.startswith("cell")]
+    outputs: list[Data] = [_over_cells(op, name, op.tensor()) for name in op.row.params if name.startswith("cell")]
     return [outputs[0] if len(outputs) == 1 else outputs, derived(None, *leaves(outputs), view=True)]
 
 
-def _over_cells(op: Operation, parameter: str) -> Tensor:
-    tensor = op.tensor()
+@rule
+def _stepwise(op: Operation) -> Data:
+    """The same over a list with one tensor for each time step."""
+    given, steps = op.value("inputs"), op.data()
+    if not isinstance(steps, list) or (isinstance(given, Seq) and given.items.open):
+        raise UnknownError
+    rows, features = next(leaves(steps)).shape or ()
+    whole = _over_cells(op, "cell", derived((rows, len(steps), features), *leaves(steps), view=True))
+    each = whole.shape and whole.shape[::2]
+    return [[derived(each, whole, view=True) for _ in steps], derived(None, whole, view=True)]
+
+
+def _over_cells(op: Operation, parameter: str, tensor: Tensor) -> Tensor:
     # The loop ends with the longest sequence of the batch.
     sure = is_none(op.value("sequence_length")) and not op.get("swap_memory")
     for cell in _cells(op, op.value(parameter), _MAX_CELLS):

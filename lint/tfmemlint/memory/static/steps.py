@@ -95,6 +95,7 @@ def _candidates(trace: Trace) -> Iterator[tuple[Call, Finder]]:
         ([*trace.calls(*_SESSION), *estimated], _fetched),
         ([call for call in trace.calls("tape.gradient") if not _is_run_by_keras(call)], _taped),
         ([call for call in trace.calls("model.fit", "model.fit_generator") if VALIDATION in call.keywords], _validated),
+        ([call for call in trace.calls("estimator.train") if FIRST_BATCH in call.keywords], _converted),
         (direct, _called),
         (trace.calls("backend_function.__call__"), _through_backend),
     ]
@@ -164,6 +165,16 @@ def _validated(trace: Trace, fit: Call, replicas: int | None) -> Step | None:
     if not source.batch or not source.batch.rows:
         return None
     return tally(graph, fit, list(leaves(_outputs(graph, fit, source))), [], 0)
+
+
+def _converted(trace: Trace, train: Call, replicas: int | None) -> Step | None:
+    """The training of an Estimator that is made from a Keras model."""
+    made = made_by(train.receiver)
+    if not made or not (model := made.argument("keras_model", 0)):
+        return None
+    graph, as_fit = _graph(trace, train, replicas, None), replace(train, receiver=model)
+    outputs = list(leaves(_outputs(graph, as_fit, _batches(graph, train))))
+    return tally(graph, train, outputs, outputs, compiled_slots(trace, as_fit))
 
 
 def _outputs(graph: Graph, call: Call, batches: Pipeline) -> Data:
