@@ -34,7 +34,7 @@ _MASKS = (operator.eq, operator.lt, operator.le, operator.not_, operator.and_, o
 _TYPE_POSITIONS = {"zeros": 1, "ones": 1, "empty": 1, "ndarray": 1, "full": 2, "array": 1, "asarray": 1, "memmap": 1}
 _EIGHT_BYTES = {"zeros", "ones", "empty", "ndarray", "eye", "identity", "arange", "linspace"}
 _FOUR_BYTES = {"to_categorical", "pad_sequences", "img_to_array"}
-_TYPE_WIDTHS = {"bool": 1, "bool_": 1, "half": 2, "single": 4, "double": 8, "float": 8, "int": 8}
+_TYPE_WIDTHS = {"bool": 1, "bool_": 1, "half": 2, "single": 4, "double": 8, "float": 8, "int": 8, "f": 4, "d": 8}
 
 
 def known_array(call: Call, shape: Sequence[Value], dtype: str) -> Obj:
@@ -49,6 +49,8 @@ def type_width(dtype: Value | None) -> int | None:
     name = dtype.name.rpartition(".")[2] if isinstance(dtype, External) else assumed(dtype)
     if not isinstance(name, str):
         return None
+    if code := re.fullmatch(r"[<>=|]?[fiuc]([1248])", name):
+        return int(code[1])
     bits = re.fullmatch(r"[a-z_]+(8|16|32|64|128)", name)
     return int(bits[1]) // 8 if bits else _TYPE_WIDTHS.get(name)
 

@@ -9,9 +9,7 @@ from tfmemlint.analysis.events import Call
 from tfmemlint.analysis.flow import made_by
 from tfmemlint.analysis.trace import Trace
 from tfmemlint.memory.static.graph import Graph, Setting
-from tfmemlint.memory.static.pipelines import FUSED_SHUFFLE, QUEUES, Pipeline, described, pipeline, sliced
-
-_CAPACITY = {"tf.train.batch": 3, "tf.train.shuffle_batch": 2}
+from tfmemlint.memory.static.pipelines import FUSED_SHUFFLE, QUEUES, Pipeline, described, enqueued, pipeline
 
 
 class Buffer(NamedTuple):
@@ -74,7 +72,5 @@ def _own_queue(graph: Graph, call: Call) -> Buffer | None:
 
 
 def _queue(graph: Graph, call: Call) -> Buffer | None:
-    given = graph.data(call.argument("tensors"))
-    source = sliced(given) if call.keywords.get("enqueue_many") else Pipeline(given)
-    count = graph.size(call.argument("capacity", _CAPACITY[call.name]))
+    source, count = enqueued(graph, call), graph.size(call.argument("capacity", 2 if "shuffle" in call.name else 3))
     return Buffer(call, "capacity", count, source.element_bytes) if count else None

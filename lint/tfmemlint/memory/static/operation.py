@@ -60,6 +60,8 @@ def row_for(name: str) -> Row | None:
         return rows()["keras.losses"]
     if name.startswith("keras.applications.") and name.endswith(".preprocess_input"):
         return rows()["keras.applications.preprocess_input"]
+    if name.startswith("keras.backend.") and name not in rows():  # these take what their namesakes in `keras.ops` take
+        return rows().get(name.replace("keras.backend.", "keras.ops."))
     return rows().get(name.replace("tf.math.", "tf."))
 
 

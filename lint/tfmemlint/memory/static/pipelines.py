@@ -15,14 +15,14 @@ from tfmemlint.memory.static.tensors import SMALLEST_DATASET, Batch, Data, Shape
 if TYPE_CHECKING:
     from tfmemlint.memory.static.graph import Graph
 
-QUEUES = ("tf.train.batch", "tf.train.shuffle_batch")
+QUEUES = ("tf.train.batch", "tf.train.shuffle_batch", "tf.train.batch_join", "tf.train.shuffle_batch_join")
 FUSED_SHUFFLE = ".shuffle_and_repeat"  # for `Dataset.apply`
 DEFAULT_BATCH = 32  # of everything in Keras
 _UNCHANGED = ("shuffle", "cache", "prefetch", "with_options", "as_numpy_iterator")
 _ITERATORS = ("make_one_shot_iterator", "make_initializable_iterator")
 _FEWER = ("filter", "skip", "shard", "ignore_errors")
 _APPLIED_FILTERS = (".ignore_errors", ".prefetch_to_device")
-_METHODS = (*_UNCHANGED, *_FEWER, "batch", "padded_batch", "map", "repeat", "take", "flow", "flow_from_directory")
+_METHODS = (*_UNCHANGED, *_FEWER, "batch", "padded_batch", "map", "repeat", "take", "flow")
 _INPUT_FN = "tf.estimator.inputs.numpy_input_fn"
 _LIBRARIES = ("keras.", "tf.", "tensorflow_datasets.")
 # Readers that also batch: where `batch_size` stands, if it is ever given by position, and its default.
@@ -33,6 +33,10 @@ _BATCHED_SOURCES = {
     "make_csv_dataset": (1, None),
     "make_batched_features_dataset": (1, None),
     "load": (None, None),
+}
+_IMAGE_PARAMETERS = {
+    "flow_from_directory": ("directory", "target_size", "color_mode", "classes", "class_mode", "batch_size"),
+    "flow_from_dataframe": ("dataframe", "directory", "x_col", "y_col"),
 }
 _CHANNELS = {"grayscale": 1, "rgb": 3, "rgba": 4}
 
@@ -52,7 +56,9 @@ class Pipeline:
 def is_pipeline(value: Value | None) -> bool:
     """Also what a library that we don't know returned, if it is used as a dataset is."""
     made = made_by(value)
-    used_as_one = made and (made.name == _INPUT_FN or (not made.name and made.method in _METHODS))
+    used_as_one = made and (
+        made.name == _INPUT_FN or (not made.name and made.method in (*_METHODS, *_IMAGE_PARAMETERS))
+    )
     return is_kind(value, "dataset", "iterator") or bool(used_as_one)
 
 
@@ -112,10 +118,16 @@ def as_given(element: Data, call: Call) -> Pipeline:
     return Pipeline(_detached(element, batch), 1, True, batch)
 
 
+def enqueued(graph: "Graph", call: Call) -> Pipeline:
+    """The elements of an input queue, which has no end."""
+    given = graph.data(call.argument("tensors") or call.keywords.get("tensors_list"))
+    if call.name.endswith("_join"):  # alike for each thread
+        given = given[0] if isinstance(given, list) and given else Tensor()
+    return Pipeline(sliced(given).element if graph.constant(call.keywords.get("enqueue_many")) else given)
+
+
 def queued(graph: "Graph", call: Call) -> Pipeline:
-    given = graph.data(call.argument("tensors"))
-    source = sliced(given) if graph.constant(call.keywords.get("enqueue_many")) else Pipeline(given)
-    return batched(graph, replace(source, length=None), call.argument("batch_size"), call)
+    return batched(graph, enqueued(graph, call), call.argument("batch_size"), call)
 
 
 def _source(graph: "Graph", call: Call) -> Pipeline | None:
@@ -134,7 +146,7 @@ def _source(graph: "Graph", call: Call) -> Pipeline | None:
         if signature := call.keywords.get("output_signature"):
             return Pipeline(specified(graph, signature))
         return Pipeline(described(graph, call.argument("output_types", 1), call.argument("output_shapes", 2)))
-    if name in ("image_dataset_from_directory", "flow_from_directory", "flow_from_dataframe"):
+    if name in ("image_dataset_from_directory", *_IMAGE_PARAMETERS):
         return _images(graph, call)
     if name in _BATCHED_SOURCES and call.name.startswith(_LIBRARIES) and not call.spread:
         position, default = _BATCHED_SOURCES[name]
@@ -223,13 +235,15 @@ def described(graph: "Graph", types: Value | None, shapes: Value | None) -> Data
 
 
 def _images(graph: "Graph", call: Call) -> Pipeline:
-    if call.spread or len(call.args) > 1:
+    named = _IMAGE_PARAMETERS.get(call.method, ("directory",))
+    if call.spread or len(call.args) > len(named):
         return Pipeline()
-    size = call.keywords.get("image_size") or call.keywords.get("target_size")
+    given = dict(zip(named, call.args, strict=False)) | call.keywords
+    size = given.get("image_size") or given.get("target_size")
     sides = graph.sizes(size) if size else (256, 256)
-    channels = _CHANNELS.get(str(graph.constant(call.keywords.get("color_mode", Const("rgb")))))
+    channels = _CHANNELS.get(str(graph.constant(given.get("color_mode", Const("rgb")))))
     images = Pipeline([Tensor((*sides, channels) if sides and len(sides) == 2 else None), Tensor(())])
-    rows = call.keywords.get("batch_size", Const(DEFAULT_BATCH))
+    rows = given.get("batch_size", Const(DEFAULT_BATCH))
     return images if is_none(rows) else batched(graph, images, rows, call)
 
 

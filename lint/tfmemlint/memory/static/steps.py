@@ -9,6 +9,7 @@ from tfmemlint.analysis.definitions import Class, Instance
 from tfmemlint.analysis.events import Call
 from tfmemlint.analysis.flow import ancestry, is_kind, made_by
 from tfmemlint.analysis.modes import is_eager
+from tfmemlint.analysis.symbols import assumed
 from tfmemlint.analysis.trace import Trace, per_trace
 from tfmemlint.analysis.values import Const, Dict, Seq, Stream, Value, is_none
 from tfmemlint.frameworks.inputs import FIRST_BATCH
@@ -288,11 +289,19 @@ def _fetched(trace: Trace, call: Call, replicas: int | None) -> Step | None:
     graph = _graph(trace, call, replicas, trained)
     feed = plain.chosen(call.argument("feed_dict"))
     pairs = feed.pairs() if isinstance(feed, Dict) else []
-    graph = replace(graph, fed={key: plain.data(value) for key, value in pairs})
+    graph = replace(graph, fed={_placeholder(trace, key): plain.data(value) for key, value in pairs})
     losses = [t for made in gradients for t in leaves(graph.data(made.argument("loss", 0) or made.argument("ys")))]
     others = [t for value in wanted if not gradients for t in leaves(graph.data(value))]
     optimizers = [made.receiver or made.argument("optimizer", 1) for made in sources if "updates" in made.api.tags]
     return tally(graph, call, [*losses, *others], losses, min(map(slots_of, optimizers), default=0))
+
+
+def _placeholder(trace: Trace, key: Value) -> Value:
+    """A feed's key may be a name, as `"images:0"` is."""
+    if not isinstance(name := assumed(key), str):
+        return key
+    named = [call for call in trace.calls("tf.placeholder") if f"{assumed(call.argument('name', 2))}:0" == name]
+    return named[0].result if len(named) == 1 else key
 
 
 def _variables(gradients: Call) -> Value | None:
