@@ -41,7 +41,10 @@ launcher's command that gives both the mask and the device string. With more GPU
 the author knows which was meant.
 """
 
+import re
 from collections.abc import Iterator
+
+import libcst as cst
 
 from tfmemlint.analysis.counts import pass_count
 from tfmemlint.analysis.events import Call, Event
@@ -99,10 +102,16 @@ def _subscripted(trace: Trace, call: Call) -> Iterator[Problem]:
     if not listing or listing.name != "tf.config.list_physical_devices" or not isinstance(number, int):
         return
     tests = (arm.condition for arm in call.context.arms if arm.condition is not device.parent)
-    is_guarded = any(part in (device.parent, device.member) for part in ancestry(*tests))
+    is_guarded = any(part in (device.parent, device.member) for part in ancestry(*tests)) or _is_caught(call)
     visible = machine_gpus(trace, call) if literal(listing.argument("device_type")) == "GPU" else None
     if visible and not is_guarded and not call.context.passes and number >= visible.gpus > 0:
         yield _problem(f"this takes GPU {number}", call.site, visible, device.member, "so it raises")
+
+
+def _is_caught(call: Call) -> bool:
+    tries = (site for step in call.path() for site in step.site.ancestors() if isinstance(site.node, cst.Try))
+    handlers = (site.at(each) for site in tries for each in site.find(cst.ExceptHandler))
+    return any(re.match(r"\s*except\s*:|[^:]*\b(IndexError|Exception)\b", each.text) for each in handlers)
 
 
 def _listed(trace: Trace, option: Option) -> Iterator[Problem]:
@@ -179,7 +188,7 @@ def _renumber(trace: Trace, placement: Placement, visible: Visible) -> Fix | Non
     if visible.gpus != 1 or len(used) != 1:
         return None
     if is_set_outside:
-        edit = renumbered_argument(trace, placement) if visible.mask and literal(visible.value) is not None else None
+        edit = renumbered_argument(trace, placement.name, visible.value)
         return Fix(_TITLE, "safe", (edit,)) if edit else None
     if not (edit := renumbered(trace, placement)):
         return None

@@ -72,7 +72,7 @@ def check(trace: Trace) -> Iterator[Problem]:
     lines: dict[Hashable, list[Call]] = {}
     for call in trace.tagged("gradients"):
         if _could_colocate(trace, call):
-            loops = tuple(each.loop for each in call.context.passes)
+            loops = () if _has_own_place(call) else tuple(each.loop for each in call.context.passes)
             lines.setdefault((call.site, loops) if loops else call, []).append(call)
     for call, *others in lines.values():
         if len(devices := _devices_behind(trace, call, *others)) > 1:
@@ -96,6 +96,12 @@ def _could_colocate(trace: Trace, call: Call) -> bool:
     # A device that is chosen in the same pass of a loop is that tower's.
     is_per_tower = any(each.type != "cpu" and each.call.context.passes for each in placed_on(trace, call))
     return not is_per_tower and not _runs_eagerly(trace, call)
+
+
+def _has_own_place(call: Call) -> bool:
+    """Its pass enters a graph of its own, or the device of some tensor."""
+    entered = (made for made in map(made_by, call.context.entered) if made and made.context.passes)
+    return any(is_kind(made.result, "graph", "device") or made.name.endswith("colocate_with") for made in entered)
 
 
 def _runs_eagerly(trace: Trace, call: Call) -> bool:

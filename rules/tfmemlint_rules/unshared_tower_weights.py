@@ -53,7 +53,7 @@ from collections.abc import Iterator
 import libcst as cst
 
 from tfmemlint.analysis.events import Call
-from tfmemlint.analysis.flow import ancestry, made_by
+from tfmemlint.analysis.flow import ancestry, is_kind, made_by
 from tfmemlint.analysis.naming import v1_name
 from tfmemlint.analysis.problem import Problem
 from tfmemlint.analysis.replication.cuts import cuts, slicing_loops
@@ -92,8 +92,14 @@ def _may_copy_weights(trace: Trace) -> bool:
         return True
     variables = trace.calls("tf.Variable", "tf.get_variable")
     counters = {call.result for call in variables if literal(call.argument("trainable")) is False}
-    targets = (next(iter(call.inputs), None) for call in trace.all_calls if call.name.endswith(_ASSIGNS))
+    targets = (next(iter(call.inputs), None) for call in trace.all_calls if _assigns(call))
     return not counters.issuperset(targets) or trace.may_hide(r"assign\(")
+
+
+def _assigns(call: Call) -> bool:
+    """The items of a collection are not known to be variables, so `load(value, session)` counts on anything."""
+    loads = call.method == "load" and is_kind(call.argument("session", 1), "session")
+    return loads or call.name.endswith(_ASSIGNS)
 
 
 def _advice(call: Call) -> str:

@@ -154,13 +154,20 @@ def renumbered(trace: Trace, placement: Placement) -> Edit | None:
     return replace(site, quoted(text, site.document))
 
 
-def renumbered_argument(trace: Trace, placement: Placement) -> Edit | None:
-    """Makes the device GPU 0 in the command that spells it out."""
-    word = placement.name.origin if isinstance(placement.name, Const) else None
-    if not isinstance(word, Word) or not word.literal or not trace.launch or not trace.launch.span.contains(word.span):
+def renumbered_argument(trace: Trace, name: Value, mask: Value | None) -> Edit | None:
+    """Makes the device GPU 0 in a command that spells out both it and the mask, and so gives both in every run."""
+    word = _word_of_command(trace, name)
+    if not word or not _word_of_command(trace, mask):
         return None
     written = trace.project.read(word.span.path).document(word.span.cell).text_of(word.span)
     return Edit(word.span, GPU_NAME.sub(_as_first, written)) if GPU_NAME.search(written) else None
+
+
+def _word_of_command(trace: Trace, value: Value | None) -> Word | None:
+    word = value.origin if isinstance(value, Const) else None
+    if not isinstance(word, Word) or not word.literal or not trace.launch:
+        return None
+    return word if trace.launch.span.contains(word.span) else None
 
 
 def serves_other_scripts(trace: Trace, path: str) -> bool:
