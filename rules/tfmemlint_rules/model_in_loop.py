@@ -3,7 +3,8 @@
 ## What it finds
 
 A loop of five passes or more that builds or loads a Keras model and uses it, with no `clear_session()` in the pass. A
-count that is unknown is taken to be high. The trials of Optuna, Hyperopt and scikit-optimize count as passes.
+count that is unknown is taken to be high. The trials of Optuna, Hyperopt, scikit-optimize, `bayes_opt` and
+`wandb.agent` count as passes.
 
 These are left alone: models that are kept in a list, a dict or a cache, as for an ensemble, blocks that become part of
 a larger model, views of one model's layers in turn, a model in a child process or in a graph of its own, and eager code

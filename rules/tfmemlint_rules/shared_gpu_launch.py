@@ -102,7 +102,7 @@ def _problem(group: list[Worker], fix: Fix | None) -> Problem:
     gpu = f"GPU {min(common)}" if common else "the same GPU"
     if shares:
         effect = f"their caps add up to {sum(shares):.0%} of the memory of {gpu}"
-    elif len({worker.claim.used for worker in group}) > 1:
+    elif not common:
         effect = "each holds memory on the GPUs of the others, since a device string hides nothing"
     else:
         effect = f"each tries to take nearly all the memory of {gpu}"

@@ -4,7 +4,8 @@
 
 - A dataset that `fit` or `experimental_distribute_dataset` splits is batched by the per-replica size, though the
   program works out a global one, or is scaled by the number of replicas twice.
-- A dataset from `distribute_datasets_from_function` or a `DatasetCreator`, which is not split, is batched by the global size.
+- A dataset from `distribute_datasets_from_function` or a `DatasetCreator`, which is not split, is batched by the
+  global size.
 - The loss is averaged over a `global_batch_size` that is a replica's share of the real one.
 - `strategy.run` gets batches that were never distributed.
 

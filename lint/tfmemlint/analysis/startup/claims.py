@@ -21,7 +21,7 @@ from tfmemlint.analysis.startup.gpus import mask_entries, masks
 from tfmemlint.analysis.startup.processes import calls_by_process, happens, own_passes, reaches, usually_with
 from tfmemlint.analysis.symbols import assumed, assumed_int
 from tfmemlint.analysis.trace import Trace, per_trace
-from tfmemlint.analysis.values import ABSENT, Seq, Unknown, Value
+from tfmemlint.analysis.values import ABSENT, Seq, Unknown, Value, is_none
 
 _MIB = 2**20
 _HEAVY = ("tf.matmul", "tensor.__matmul__", "tf.nn.conv2d", "layer.__call__", "model.__call__")
@@ -74,8 +74,14 @@ def _claim(trace: Trace, process: Call | None) -> Claim | None:
     if not visible or any(each.type == "unknown" for each in placed):
         return None
     indices = {_known(assumed_int(each.index)) for each in placed if not _is_tower(each)} or {0}
+    if visible is not _EVERY_GPU and any(_mirrors_all(call) for call in calls):
+        indices = set(range(len(visible)))
     used = frozenset(visible[index if index < len(visible) else 0] for index in indices)
     return Claim(work, visible, used, _share(trace, calls), placed)
+
+
+def _mirrors_all(call: Call) -> bool:
+    return call.name == "tf.distribute.MirroredStrategy" and not call.spread and is_none(call.argument("devices"))
 
 
 def _is_tower(placement: Placement) -> bool:
