@@ -1,5 +1,6 @@
 """What goes into a step: arrays, slices of them, and the placeholders that they are fed to."""
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from tfmemlint.analysis.events import Call
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from tfmemlint.memory.static.graph import Graph
 
 _NOT_DENSE = ("sparse", "ragged")  # these count as one sample
+_IMAGE_MAKERS = ("cv2.resize", ".img_to_array")
 DECLARED = ("tf.placeholder", "tf.placeholder_with_default", "keras.Input")
 
 
@@ -59,6 +61,8 @@ def array(graph: "Graph", value: Opaque) -> Tensor | None:
     shape = tuple(size if size and size > 0 else None for size in [graph.size(each) for each in dimensions])
     if not shape[0]:
         return _cut(graph, value.member) if isinstance(value.member, Slice) else Tensor(shape, width_of(value))
+    if len(shape) == 3 and any(made.name.endswith(_IMAGE_MAKERS) for made in _makers(value)):
+        return Tensor(shape, width_of(value), view=True)  # one image, whose height is no batch
     whole = shape[0] >= SMALLEST_DATASET and not _is_drawn(value, dimensions[0])
     return Tensor(shape, width_of(value), batch=Batch(shape[0], dimensions[0], made_by(value), whole), view=True)
 
@@ -69,8 +73,12 @@ def _is_drawn(value: Opaque, rows: Value) -> bool:
         return not is_none(cut.start) and not is_none(cut.stop)
     if (draw := made_by(value)) and draw.method == "next_batch" and isinstance(draw.receiver, Obj):
         return assumed_int(rows) != assumed_int(draw.receiver.attrs.get("num_examples"))
-    sources = ancestry(value, stop=lambda part: isinstance(part, Obj) and part.kind != "array")
-    return any(made.context.passes or made.method == "next_batch" for made in map(made_by, sources) if made)
+    return any(made.context.passes or made.method == "next_batch" for made in _makers(value))
+
+
+def _makers(array: Value) -> Iterator[Call]:
+    sources = ancestry(array, stop=lambda part: isinstance(part, Obj) and part.kind != "array")
+    return filter(None, map(made_by, sources))
 
 
 def _cut(graph: "Graph", cut: Slice) -> Tensor:

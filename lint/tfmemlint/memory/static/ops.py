@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from fractions import Fraction
 from itertools import zip_longest
 from typing import TYPE_CHECKING
@@ -53,6 +54,8 @@ def _dropout(op: Operation) -> Data:
 @rule
 def _cast(op: Operation) -> Data:
     source, dtype = op.tensor(), op.value("dtype")
+    if not op.is_layer and isinstance(op.data(), list):  # samples are stacked, so their first dimension is no batch
+        source = replace(source, shape=None, batch=None, opaque=False)
     output = derived(op.sizes("shape") or source.shape, source, view=True)
     output.opaque = source.opaque
     if op.made.name == "tf.to_float" or (op.made.name == "tf.constant" and source.shape == ()):
