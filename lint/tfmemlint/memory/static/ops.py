@@ -11,7 +11,7 @@ from tfmemlint.analysis.flow import made_by
 from tfmemlint.analysis.values import Const, Dict, Seq, Value, is_none
 from tfmemlint.frameworks.arrays import type_width
 from tfmemlint.memory.static.operation import Operation, UnknownError, rule
-from tfmemlint.memory.static.tensors import Batch, Data, Shape, Tensor, count, derived, leaves
+from tfmemlint.memory.static.tensors import Batch, Data, Shape, Tensor, count, derived, in_order, leaves
 
 if TYPE_CHECKING:
     from tfmemlint.memory.static.graph import Graph
@@ -54,7 +54,8 @@ def _dropout(op: Operation) -> Data:
 @rule
 def _cast(op: Operation) -> Data:
     source, dtype = op.tensor(), op.value("dtype")
-    if not op.is_layer and isinstance(op.data(), list):  # samples are stacked, so their first dimension is no batch
+    stacked = not op.is_layer and isinstance(op.data(), list)
+    if stacked and any(each.shape and each.batch for each in in_order(source)):  # a sample's first axis is no batch
         source = replace(source, shape=None, batch=None, opaque=False)
     output = derived(op.sizes("shape") or source.shape, source, view=True)
     output.opaque = source.opaque
