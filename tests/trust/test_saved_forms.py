@@ -43,7 +43,7 @@ FORMS = {
     "no last newline": lambda name, data: data.removesuffix(b"\n"),
     "coding line": for_python(in_latin_1),
     "tabs": for_python(with_tabs),
-    "form feeds": for_python(lambda data: re.sub(rb"(?m)^(def|class) ", b"\f\\1 ", data)),
+    "form feeds": for_python(lambda data: re.sub(rb"(?m)^(def|class) ", b"\f\\1 ", data, count=1)),
     "accents": for_python(lambda data: re.sub(rb"(?m)  # expect", "  # é😀\u2028 # expect".encode(), data)),
     "compact notebook": in_cells,
 }

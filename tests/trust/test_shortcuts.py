@@ -7,8 +7,8 @@ import pytest
 from runs import FAULTY, MENDED, RULE, fresh_check, run, sample, write_files
 
 from fixture_files import all_fixtures
-from tfmemlint.analysis.walk import roots
 from tfmemlint.analysis.project import Project
+from tfmemlint.analysis.walk import roots
 from tfmemlint.check import check
 from tfmemlint.request import Request
 from tfmemlint.runner import cache, survey

@@ -114,7 +114,7 @@ def fresh_name(trace: Trace, event: Event, wanted: str) -> str:
 
 @lru_cache(maxsize=256)
 def _names_in(document: Document) -> frozenset[str]:
-    return frozenset(re.findall(r"(?<![.\w])\w+", skeleton(document.text)))
+    return frozenset(re.findall(r"(?<![.\w])\w+", skeleton(document.with_newlines)))
 
 
 def can_move_up(trace: Trace, event: Event, target: Event, harmless: tuple[str, ...] = ()) -> bool:

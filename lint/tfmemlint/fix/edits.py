@@ -39,7 +39,9 @@ def quoted(text: str, document: Document) -> str:
 
 @lru_cache(maxsize=16)
 def _usual_quote(document: Document) -> str:
-    quotes = [found[0][0] for found in PROSE.finditer(document.text) if not found[0].startswith(("#", '"""', "'''"))]
+    quotes = [
+        found[0][0] for found in PROSE.finditer(document.with_newlines) if not found[0].startswith(("#", '"""', "'''"))
+    ]
     return "'" if quotes.count("'") > quotes.count('"') else '"'
 
 
@@ -84,8 +86,8 @@ def indentation(document: Document, line: int) -> str:
 
 @lru_cache(maxsize=16)
 def indent_unit(document: Document) -> str:
-    found = re.search(r"(?m)^\w.*:[ \t#]*\n(?:[ \t#]*\n)*([ \t]+)[^\s#]", skeleton("\n".join(document.lines)))
-    return found[1] if found else "    "
+    found = re.search(r"(?m)^\w.*:[ \t#]*\n(?:[ \t#]*\n)*([ \t]+)[^\s#]", skeleton(document.with_newlines))
+    return found[1] if found else "\t" if "\n\t" in document.with_newlines else "    "
 
 
 def has_own_lines(site: Site) -> bool:
@@ -153,9 +155,20 @@ def replace_lines(first: Site, last: Site, *lines: str) -> Edit:
     if end < len(document.lines):
         return Edit(Span(document.path, document.cell, Position(start, 1), Position(end + 1, 1)), text)
     stop = Position(end, len(document.lines[-1]) + 1)
-    # The file has no last newline, and gets none.
-    begin = Position(start - 1, len(document.lines[start - 2]) + 1) if start > 1 and not text else Position(start, 1)
-    return Edit(Span(document.path, document.cell, begin, stop), text.removesuffix(document.newline))
+    return Edit(Span(document.path, document.cell, Position(start, 1), stop), text.removesuffix(document.newline))
+
+
+def remove(statements: Sequence[Site]) -> list[Edit]:
+    """Statements, given in their order. A file that had no last newline gets none."""
+    *others, last = (replace_lines(site, site) for site in statements)
+    path, cell, start, end = last.span.path, last.span.cell, last.span.start, last.span.end
+    if last.text or end.column == 1:
+        return [*others, last]
+    while others and not others[-1].text and (others[-1].span.cell, others[-1].span.end) == (cell, start):
+        start = others.pop().span.start
+    if start.line > 1:
+        start = Position(start.line - 1, len(statements[-1].document.lines[start.line - 2]) + 1)
+    return [*others, Edit(Span(path, cell, start, end), "")]
 
 
 def move_before(site: Site, target: Site) -> tuple[Edit, Edit] | None:

@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Callable
+from functools import reduce
 from typing import TYPE_CHECKING, Any
 
 from tfmemlint.analysis.conditions import choose
@@ -117,6 +118,22 @@ def _range(machine: "Interpreter", call: Call) -> Value | None:
     start, stop, step = (*call.args, ONE)[:3]
     count = stop if literal(start) == 0 and step is ONE else compute(range_length, start, stop, step)
     return Stream(count, lambda number: compute(add, start, number if step is ONE else compute(multiply, number, step)))
+
+
+@handles("itertools.count", quiet=True)
+def _count(machine: "Interpreter", call: Call) -> Value | None:
+    start = call.argument("start", 0)
+    return None if call.argument("step", 1) else Stream(None, lambda at: compute(add, start, at) if start else at)
+
+
+@handles("functools.reduce", "builtins.reduce", quiet=True)
+def _reduce(machine: "Interpreter", call: Call) -> Value | None:
+    items = machine.elements(call.args[1], call.site) if len(call.args) > 1 else Items((), open=True)
+    values = (*call.args[2:], *items.values)
+    if items.open or not values or not is_code(call.args[0]):
+        machine.escape(*filter(is_code, call.inputs))
+        return None
+    return reduce(lambda left, right: machine.call(call.args[0], call.site, (left, right)), values)
 
 
 @handles("builtins.enumerate", quiet=True)

@@ -22,6 +22,11 @@ class Document:
         return LINE_END.split(self.text) if "\r" in self.text else self.text.split("\n")
 
     @cached_property
+    def with_newlines(self) -> str:
+        """The text with "\\n" for each line end."""
+        return "\n".join(self.lines) if "\r" in self.text else self.text
+
+    @cached_property
     def newline(self) -> str:
         first = LINE_END.search(self.text)
         return first[0] if first else "\n"

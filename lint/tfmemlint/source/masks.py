@@ -35,7 +35,7 @@ def python_language() -> Language:
 
 @lru_cache(maxsize=16)
 def readable(document: Document) -> Readable:
-    text = "\n".join(document.lines) if "\r" in document.text else document.text
+    text = document.with_newlines
     magics = Magics(text)
     if document.cell is not None:
         # JSON can spell half of a surrogate pair, which UTF-8 can't.

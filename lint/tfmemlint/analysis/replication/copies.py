@@ -145,9 +145,10 @@ def _is_older(value: Value, call: Call) -> bool:
 
 
 def _trains_beside(trace: Trace, training: Call, call: Call) -> bool:
-    if _training(call) is True or _reaches(training, *call.inputs) or _reaches(call, *training.inputs):
+    trains = _is_trained(trace, training) or (_training(training) is True and _training(call) is False)
+    if _training(call) is True or not trains:
         return False
-    return _is_trained(trace, training) or (_training(training) is True and _training(call) is False)
+    return not _reaches(training, *call.inputs) and not _reaches(call, *training.inputs)
 
 
 def _holders(trace: Trace, call: Call, tower: Pass) -> list[Value]:

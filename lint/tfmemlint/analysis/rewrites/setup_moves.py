@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import libcst as cst
 
@@ -33,20 +34,20 @@ class _Statement:
     text: str
     events: list[Event] = field(default_factory=list)
 
-    @property
+    @cached_property
     def jumps(self) -> bool:
         defines = isinstance(self.site.node, cst.FunctionDef | cst.ClassDef)
         return not defines and any(isinstance(node, _JUMPS) for node in descendants(self.site.node))
 
-    @property
+    @cached_property
     def reads(self) -> set[str]:
         """With the words of the functions that it runs, which may read globals and attributes."""
         called = (
             each.callee.text for each in self.events if isinstance(each, Call) and isinstance(each.callee, Function)
         )
-        return set(re.findall(r"\w+", " ".join((self.text, *called))))
+        return set(re.findall(r"\w+", " ".join((self.text, *set(called)))))
 
-    @property
+    @cached_property
     def writes(self) -> set[str]:
         """Names and attributes that it binds, and names of the objects that it may change."""
         node = self.site.node
@@ -76,7 +77,7 @@ def move_above(trace: Trace, setup: Event, waker: Call) -> tuple[Edit, ...] | No
     if None in blocks:
         return None
     lines = [line for block in blocks for line in block or ()]
-    return edits.insert_before(target.site, *lines), *(edits.replace_lines(each.site, each.site) for each in moving)
+    return edits.insert_before(target.site, *lines), *edits.remove([each.site for each in moving])
 
 
 def _prepares(statement: _Statement) -> bool:
