@@ -159,15 +159,20 @@ def replace_lines(first: Site, last: Site, *lines: str) -> Edit:
 
 
 def remove(statements: Sequence[Site]) -> list[Edit]:
-    """Statements, given in their order. A file that had no last newline gets none."""
-    *others, last = (replace_lines(site, site) for site in statements)
+    """Statements, given in their order."""
+    return _keeping_the_end([replace_lines(site, site) for site in statements], statements[-1].document)
+
+
+def _keeping_the_end(removals: Sequence[Edit], document: Document) -> list[Edit]:
+    """A file that had no last newline gets none."""
+    *others, last = removals
     path, cell, start, end = last.span.path, last.span.cell, last.span.start, last.span.end
     if last.text or end.column == 1:
         return [*others, last]
     while others and not others[-1].text and (others[-1].span.cell, others[-1].span.end) == (cell, start):
         start = others.pop().span.start
     if start.line > 1:
-        start = Position(start.line - 1, len(statements[-1].document.lines[start.line - 2]) + 1)
+        start = Position(start.line - 1, len(document.lines[start.line - 2]) + 1)
     return [*others, Edit(Span(path, cell, start, end), "")]
 
 
@@ -185,7 +190,8 @@ def move_run_before(run: Sequence[Site], target: Site) -> tuple[Edit, Edit] | No
     indents = {indentation(document, line_range(site, comments=False)[0]) for site in run}
     if len(indents) > 1 or any(line.strip() for gap in gaps for line in gap):
         return None
-    return insert_before(target, *(line for block in blocks for line in block or ())), replace_lines(run[0], run[-1])
+    (removal,) = _keeping_the_end([replace_lines(run[0], run[-1])], document)
+    return insert_before(target, *(line for block in blocks for line in block or ())), removal
 
 
 def indented(document: Document, lines: Sequence[str]) -> list[str]:
