@@ -45,6 +45,10 @@ class Cells(dict[Hashable, Value]):
         super().__init__(initial)
         self.born = next(clock)
 
+    def __missing__(self, key: Hashable) -> Value:
+        """A deleted key holds ABSENT, and undoing a write to it removes it, so the two must read alike."""
+        return ABSENT
+
 
 class Const(Value):
     """A number, string, bool or None, with where it was written, or what it was computed from."""

@@ -147,7 +147,7 @@ class Machine(ABC):
             for place, (cells, key, before) in log.items():
                 written[place] = Change(cells, key, cells[key])
                 if before is ABSENT:
-                    del cells[key]
+                    cells.pop(key, None)
                 else:
                     cells[key] = before
 
