@@ -308,3 +308,7 @@ def key_of(value: Value) -> Hashable:
 
 def is_none(value: Value | None) -> bool:
     return value is None or (isinstance(value, Const) and value.value is None)
+
+
+def first_item(value: Value | None) -> Value | None:
+    return value.items.values[0] if isinstance(value, Seq) and value.items.values else None

@@ -1,7 +1,6 @@
 """Traces one script, as a given command line would start it."""
 
 import os
-import sys
 from collections.abc import Sequence
 
 from tfmemlint.analysis.project import Project
@@ -11,11 +10,11 @@ from tfmemlint.errors import UsageError
 from tfmemlint.findings import Position, Span
 from tfmemlint.request import Request
 from tfmemlint.runner.plan import Plan
-from tfmemlint.runner.work import RECURSION_LIMIT
 from tfmemlint.source.discovery import named_files
 from tfmemlint.source.files import Files
 from tfmemlint.source.kinds import kind_of
 from tfmemlint.source.launch import Launch, Word
+from tfmemlint.source.syntax import allow_deep_recursion
 
 
 def trace_command(request: Request, arguments: Sequence[str]) -> Trace:
@@ -24,7 +23,7 @@ def trace_command(request: Request, arguments: Sequence[str]) -> Trace:
     script, selections = os.path.abspath(named), named_files(request)
     if not os.path.isfile(script) or kind_of(script) not in ("python", "notebook", None):
         raise UsageError(f"{named}: name the Python script or notebook that trains the model")
-    sys.setrecursionlimit(max(RECURSION_LIMIT, sys.getrecursionlimit()))
+    allow_deep_recursion()
     files = Files()
     project = Project(Plan(selections[0], request, files).index, selections[0].root.settings, files)
     span = Span(script, None, Position(1, 1), Position(1, 1))

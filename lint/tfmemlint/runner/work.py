@@ -1,7 +1,6 @@
 """Carries out one job. This is the first module on a check's path that needs libcst."""
 
 import gc
-import sys
 import traceback
 from collections.abc import Iterator
 
@@ -20,8 +19,7 @@ from tfmemlint.runner.pool import collect_between_traces
 from tfmemlint.settings import Settings
 from tfmemlint.source.files import Files
 from tfmemlint.source.index import Index
-
-RECURSION_LIMIT = 20_000  # libcst recurses once for each link of a long chain
+from tfmemlint.source.syntax import allow_deep_recursion
 
 
 def prepare(index: Index, settings: Settings) -> None:
@@ -33,7 +31,7 @@ def prepare(index: Index, settings: Settings) -> None:
 
 
 def perform(job: Job, index: Index, settings: Settings, files: Files) -> Result:
-    sys.setrecursionlimit(max(RECURSION_LIMIT, sys.getrecursionlimit()))
+    allow_deep_recursion()
     project, result = Project(index, settings, files), Result(job)
     rules = [rule for name, rule in load_rules(settings).items() if settings.selects(name)]
     try:

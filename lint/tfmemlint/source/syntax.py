@@ -18,13 +18,18 @@ if TYPE_CHECKING:
 RECURSION_LIMIT = 20000  # enough for all that `refuse_too_deep` lets through
 
 
+def allow_deep_recursion() -> None:
+    """libcst recurses once for each link of a long chain."""
+    sys.setrecursionlimit(max(sys.getrecursionlimit(), RECURSION_LIMIT))
+
+
 def parse_whole(document: Document) -> "libcst.Module":
     """The tree of the masked text."""
     import libcst
 
     masked = readable(document)
     refuse_too_deep(document, masked.tree.root_node)
-    sys.setrecursionlimit(max(sys.getrecursionlimit(), RECURSION_LIMIT))
+    allow_deep_recursion()
     try:
         return libcst.parse_module(masked.text)
     except libcst.ParserSyntaxError as error:

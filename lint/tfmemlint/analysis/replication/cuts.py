@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from tfmemlint.analysis.events import SLICE, Call
 from tfmemlint.analysis.flow import ancestry, ingredients, is_kind, made_by
-from tfmemlint.analysis.replication.feeds import fed_values, first_size
+from tfmemlint.analysis.replication.feeds import fed_values
 from tfmemlint.analysis.replication.towers import Towers
 from tfmemlint.analysis.symbols import add, compute, literal
-from tfmemlint.analysis.values import ZERO, Seq, Slice, Unknown, Value, is_none, options
+from tfmemlint.analysis.values import ZERO, Seq, Slice, Unknown, Value, first_item, is_none, options
 
 _SUBSCRIPTS = (SLICE, "tensor.__getitem__", "tensors.__getitem__")
 
@@ -25,10 +25,10 @@ class Cut(NamedTuple):
 def bounds(call: Call) -> tuple[Value, Value] | None:
     """The start and the stop along the first axis."""
     if call.name == "tf.slice":
-        start, length = first_size(call.argument("begin")), first_size(call.argument("size"))
+        start, length = first_item(call.argument("begin")), first_item(call.argument("size"))
         return (start, compute(add, start, length)) if start and length and literal(length) != -1 else None
     key = call.args[0] if call.name in _SUBSCRIPTS and not _is_list(call.receiver) else None
-    key = first_size(key) if isinstance(key, Seq) else key
+    key = first_item(key) if isinstance(key, Seq) else key
     if not isinstance(key, Slice) or not is_none(key.step) or is_none(key.stop):
         return None
     return ZERO if is_none(key.start) else key.start, key.stop

@@ -10,7 +10,7 @@ from tfmemlint.analysis.events import Call
 from tfmemlint.analysis.flow import ancestry, ingredients, is_kind, made_by
 from tfmemlint.analysis.symbols import assumed, compute, literal
 from tfmemlint.analysis.trace import Trace, per_trace
-from tfmemlint.analysis.values import ZERO, Dict, Index, Seq, Slice, Unknown, Value, is_none, options
+from tfmemlint.analysis.values import ZERO, Dict, Index, Seq, Slice, Unknown, Value, first_item, is_none, options
 from tfmemlint.frameworks.arrays import shape_of
 from tfmemlint.source.fragment import Site
 
@@ -48,10 +48,6 @@ class Supply(NamedTuple):
     is_rest: bool = False  # of a dataset, after its full batches
 
 
-def first_size(shape: Value | None) -> Value | None:
-    return shape.items.values[0] if isinstance(shape, Seq) and shape.items.values else None
-
-
 def origin_of(tensor: Value) -> Call | None:
     """The call that gives a tensor its rows, behind any casts and the like."""
     made = made_by(tensor)
@@ -83,7 +79,7 @@ def fixed_rows(trace: Trace, batch: Value) -> tuple[Value, Call] | None:
     """The length that the graph or a dataset gives to a batch, and the call that states it."""
     made = origin_of(batch)
     if made and made.name == "tf.placeholder":
-        rows = first_size(made.argument("shape"))
+        rows = first_item(made.argument("shape"))
     elif made and made.name != "iterator.get_next":
         draws_many = "draws" in made.api.tags and made.method != "dequeue"
         rows = (made.argument("batch_size") or made.argument("n")) if draws_many else None
@@ -184,7 +180,7 @@ def _rows_batched(batching: Call) -> Value | None:
     while made and made.method in ("shuffle", "map", "cache", "prefetch"):
         made = made_by(made.receiver)
     data = made.args[0] if made and made.args and made.name == "tf.data.Dataset.from_tensor_slices" else None
-    data = first_size(data) if isinstance(data, Seq) and data.type is tuple else data
+    data = first_item(data) if isinstance(data, Seq) and data.type is tuple else data
     return rows_of(data) if data else None
 
 

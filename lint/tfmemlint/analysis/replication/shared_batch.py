@@ -15,7 +15,6 @@ from tfmemlint.analysis.replication.feeds import (
     fed_values,
     feeds,
     fetches,
-    first_size,
     fixed_rows,
     origin_of,
     rows_of,
@@ -26,7 +25,7 @@ from tfmemlint.analysis.replication.towers import Towers, is_parameter
 from tfmemlint.analysis.replication.weights import makes_new_weights, uses_weights
 from tfmemlint.analysis.rewrites.resplit import shapes_with, share_of, uses_any
 from tfmemlint.analysis.symbols import assumed_int, is_textual, literal
-from tfmemlint.analysis.values import Const, Opaque, Seq, Value, is_none
+from tfmemlint.analysis.values import Const, Opaque, Seq, Value, first_item, is_none
 from tfmemlint.findings import Fix
 from tfmemlint.fix import edits
 from tfmemlint.source.fragment import Site
@@ -186,7 +185,7 @@ def _have_same_rows(batches: list[Value]) -> bool:
     """They are parts of one draw, or placeholders of one length."""
     origins = {origin_of(batch) if is_kind(batch, "tensor") else None for batch in batches}
     if all(made and made.name == "tf.placeholder" for made in origins):
-        lengths = [first_size(made.argument("shape")) for made in filter(None, origins)]
+        lengths = [first_item(made.argument("shape")) for made in filter(None, origins)]
         return all(lengths) and len({length.key for length in filter(None, lengths)}) == 1
     return len(origins) == 1 and all(made and "draws" in made.api.tags for made in origins)
 

@@ -9,12 +9,12 @@ from tfmemlint.analysis.flow import ancestry, ingredients, is_kind, made_by
 from tfmemlint.analysis.modes import is_python2
 from tfmemlint.analysis.naming import fresh_name, tensorflow_alias, v1_name
 from tfmemlint.analysis.replication.cuts import Cut, bounds, comes_from_dataset, is_tensor
-from tfmemlint.analysis.replication.feeds import Feed, feeds, fetches, first_size, trains
+from tfmemlint.analysis.replication.feeds import Feed, feeds, fetches, trains
 from tfmemlint.analysis.replication.towers import Towers
 from tfmemlint.analysis.replication.trials import DIVISIBLE, Trial
 from tfmemlint.analysis.rewrites.bindings import bound_names, read_names
 from tfmemlint.analysis.symbols import assumed, literal
-from tfmemlint.analysis.values import Const, Expr, Seq, Unbound, Unknown, Value
+from tfmemlint.analysis.values import Const, Expr, Seq, Unbound, Unknown, Value, first_item
 from tfmemlint.findings import Edit, Fix
 from tfmemlint.fix import edits
 from tfmemlint.source.fragment import Site
@@ -158,7 +158,7 @@ def shapes_with(towers: Towers, rows: int | None) -> bool:
     """The model gives some tensor this fixed number of rows."""
     reshapes = (call for call in _model(towers) if call.name == "tf.reshape" or call.method == "set_shape")
     shapes = (call.argument("shape", 0 if call.method else 1) for call in reshapes)
-    return rows is not None and any(assumed(first_size(shape)) == rows for shape in shapes)
+    return rows is not None and any(assumed(first_item(shape)) == rows for shape in shapes)
 
 
 def _model(towers: Towers) -> Iterator[Call]:

@@ -6,10 +6,9 @@ from typing import TYPE_CHECKING
 from tfmemlint.analysis.events import Call
 from tfmemlint.analysis.flow import ancestry, is_kind, made_by
 from tfmemlint.analysis.symbols import assumed_int, slice_length
-from tfmemlint.analysis.values import Const, Expr, Obj, Opaque, Seq, Slice, Unknown, Value, is_none
+from tfmemlint.analysis.values import Const, Expr, Obj, Opaque, Seq, Slice, Unknown, Value, first_item, is_none
 from tfmemlint.frameworks.arrays import indexed, shape_of, type_width, width_of
 from tfmemlint.memory.static import pipelines
-from tfmemlint.memory.static.ops import first_of
 from tfmemlint.memory.static.tensors import SMALLEST_DATASET, Batch, Data, Shape, Tensor, derived, single
 
 if TYPE_CHECKING:
@@ -36,7 +35,7 @@ def declared(graph: "Graph", call: Call, given: Data | None) -> Tensor:
         return Tensor((), view=True)
     if shape and shape[0]:
         fed = single(given).batch if given is not None else None
-        batch = fed if fed and fed.whole and fed.rows == shape[0] else Batch(shape[0], first_of(written), call)
+        batch = fed if fed and fed.whole and fed.rows == shape[0] else Batch(shape[0], first_item(written), call)
         given = Tensor(batch=batch, opaque=True)
     return conformed(given, shape[1:] if shape else None, width=type_width(call.argument("dtype")))
 

@@ -8,7 +8,7 @@ from itertools import zip_longest
 from typing import TYPE_CHECKING
 
 from tfmemlint.analysis.flow import made_by
-from tfmemlint.analysis.values import Const, Dict, Seq, Value, is_none
+from tfmemlint.analysis.values import Const, Dict, Seq, Value, first_item, is_none
 from tfmemlint.frameworks.arrays import type_width
 from tfmemlint.memory.static.operation import Operation, UnknownError, rule
 from tfmemlint.memory.static.tensors import Batch, Data, Shape, Tensor, count, derived, in_order, leaves
@@ -318,13 +318,9 @@ def _parsed(op: Operation) -> Data:
     return specified(op.graph, op.value("features"))
 
 
-def first_of(shape: Value | None) -> Value | None:
-    return shape.items.values[0] if isinstance(shape, Seq) and shape.items.values else None
-
-
 @rule
 def _filled(op: Operation) -> Data:
     """Noise or zeros that go into a model are its batch."""
     shape = op.sizes("shape")
-    batch = Batch(shape[0], first_of(op.value("shape")), op.call) if shape and shape[0] and len(shape) > 1 else None
+    batch = Batch(shape[0], first_item(op.value("shape")), op.call) if shape and shape[0] and len(shape) > 1 else None
     return Tensor(shape, type_width(op.value("dtype")) or 4, batch=batch, view=True)
