@@ -303,3 +303,17 @@ def own_model(step="unused", body="pass", plain=True):
 def test_the_programs_own_code_counts_where_keras_runs_it(tmp_path, setup, costly, cheap):
     with_it, without = (estimate(tmp_path, START + setup + run) for run in (costly, cheap))
     assert without.total < GIB < 2.5 * GIB <= with_it.total < 3 * GIB
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "size = 8\ntry:\n    import horovod\nexcept ImportError:\n    horovod = None\n    size = 4096\n",
+        "try:\n    import horovod\n    size = 8\nexcept ImportError:\n    size = 4096\n",
+        "size = 8\ntry:\n    import horovod\nexcept ImportError: size *= 512\n",
+        "many = True\ntry:\n    import horovod\nexcept ImportError:\n    many = False\nsize = 8 if many else 4096\n",
+    ],
+)
+def test_a_failed_import_may_raise_the_batch(tmp_path, source):
+    result = estimate(tmp_path, START + COMPILE + source + "model.fit(x, y, size)")
+    assert result.missing or result.batch == 4096

@@ -229,11 +229,30 @@ class Statements(Loops, ABC):
                 raise
             outcome = handle(node.handlers[1:], lambda: caught(node.handlers[0]))
         else:
-            # A fallback for a failed import binds the same things another way.
             is_sure = len(self.events) == events and _only_reads(node.body, self.evaluated[evaluated + 3 :: 4])
-            handlers = () if is_sure or _only_imports(node.body) else node.handlers
+            is_import = _starts_with_import(node.body)
+            handlers = () if is_sure or is_import else node.handlers
             outcome = handle(handlers, partial(self._unless_left, node, outcome, lambda: self._optional(node.orelse)))
+            for handler in node.handlers if is_import else ():
+                if lines := self._changed_settings(node, handler):
+                    self._maybe(handler, partial(self.block, lines), lambda: STAYS)
         return self._unless_left(node, self._optional(node.finalbody), lambda: outcome)
+
+    def _changed_settings(self, node: cst.Try | cst.TryStar, handler: _Handler) -> list[cst.CSTNode]:
+        """The lines of a failed import's handler that change a value. The rest bind the imported things another way."""
+        body, cells = self.site(node.body), self.context.scope.cells
+        imported = {name.value for each in body.find(cst.ImportAlias) for name in body.at(each).find(cst.Name)}
+
+        def changes(target: cst.BaseExpression) -> bool:
+            if isinstance(target, cst.Name):
+                return target.value not in imported and isinstance(cells.get(target.value), Const | Seq | Dict | Choice)
+            return imported.isdisjoint(name.value for name in body.at(target).find(cst.Name))
+
+        def targets(line: Site) -> list[cst.BaseExpression]:
+            plain = [each.target for each in line.find(cst.AssignTarget)]
+            return plain + [each.target for each in line.find(cst.AugAssign)]
+
+        return [line for line in handler.body.body if any(map(changes, targets(body.at(line))))]
 
     def _guarded(self, node: cst.Try | cst.TryStar, uncertain: list[CellWrite]) -> Exit:
         """Walks the body. If a path in it raises, a handler can't count on what the body writes."""
@@ -299,7 +318,7 @@ def _only_reads(body: cst.BaseSuite, values: Sequence[Value]) -> bool:
     return is_simple and all(isinstance(value, (Const, Seq, Dict)) or is_plain(value) for value in values)
 
 
-def _only_imports(body: cst.BaseSuite) -> bool:
+def _starts_with_import(body: cst.BaseSuite) -> bool:
     first = body.body[0]
     return isinstance(
         first.body[0] if isinstance(first, cst.SimpleStatementLine) else first, (cst.Import, cst.ImportFrom)
