@@ -41,18 +41,14 @@ step = tf.train.AdamOptimizer().minimize(tf.add_n(losses), colocate_gradients_wi
 
 ## Fix safety
 
-The fix adds the argument. It is safe where every session has soft placement. Without that, a gradient op that has no
-GPU kernel may fail, so the fix is unsafe. It is also unsafe for an optimizer with its own `compute_gradients`. A shared
-weight's gradients are then added in another order, so results can differ in their last digit.
+The fix adds the argument, and is unsafe. A shared weight's gradients are then added in another order, so results can
+differ in their last digit. Without soft placement, a gradient op that has no GPU kernel may also fail.
 """
 
 from collections.abc import Hashable, Iterator
 
 from tfmemlint.fix import edits
-from tfmemlint.fix.proofs import fully_walked, graph_may_change, proved_fix, require
-from tfmemlint.fix.proofs.devices import device_names_are_unread
-from tfmemlint.fix.proofs.runs import overrides
-from tfmemlint.queries.configs import SOFT_PLACEMENT, applied, openings
+from tfmemlint.fix.proofs import unsafe_fix
 from tfmemlint.queries.devices import Placement, placed_on, placements
 from tfmemlint.queries.releases import is_eager, release
 from tfmemlint.queries.towers import is_parameter
@@ -94,7 +90,7 @@ def check(trace: Trace) -> Iterator[Problem]:
                 f"pass `{_OPTION}=True`",
                 call.site,
                 related=[(each.site, "the forward pass runs here") for each in devices[:3]],
-                fix=None if call.argument(_OPTION) else _fix(trace, call),
+                fix=None if call.argument(_OPTION) else _fix(call),
             )
 
 
@@ -163,18 +159,9 @@ def _collected(trace: Trace, reader: Call) -> Iterator[Value]:
             yield from call.inputs
 
 
-def _fix(trace: Trace, call: Call) -> Fix | None:
-    edit = edits.add_argument(call.site, f"{_OPTION}=True")
-    sessions = [opening for opening in openings(trace) if "session" in opening.call.api.tags]
-    is_soft = sessions and all(
-        any(literal(option.value) for option in applied(trace, each, SOFT_PLACEMENT)) for each in sessions
-    )
-    return proved_fix(
+def _fix(call: Call) -> Fix | None:
+    return unsafe_fix(
         "Keep each gradient on its op's GPU",
-        [edit],
-        require(is_soft, "without soft placement, a gradient that has no GPU kernel fails"),
-        require(not overrides(call.receiver, "compute_gradients"), "the optimizer's own code gets the argument"),
-        fully_walked(trace, "Session", "InteractiveSession"),
-        device_names_are_unread(trace, ()),
-        graph_may_change(trace, call.time + 1),  # each device then gets an op that sums its own gradients
+        [edits.add_argument(call.site, f"{_OPTION}=True")],
+        "gradients are then added in another order, and one that has no GPU kernel needs soft placement",
     )

@@ -144,3 +144,13 @@ def _through(holder: Value | None, call: Call, reader: Call) -> Opening:
 def config_argument(call: Call) -> Value | None:
     given = call.argument(call.api.config)
     return Unknown() if given is None and call.spread else None if is_none(given) else given
+
+
+def may_be_soft(trace: Trace, opening: Opening) -> bool:
+    """Return whether the config may turn soft placement on."""
+    return any(literal(option.value) is not False for option in applied(trace, opening, SOFT_PLACEMENT))
+
+
+@per_trace
+def has_soft_session(trace: Trace) -> bool:
+    return any(may_be_soft(trace, opening) for opening in openings(trace))

@@ -4,9 +4,11 @@ import re
 
 from tfmemlint.fix.changes import Change, change, combined
 from tfmemlint.fix.device_edits import only_chooses_gpu
-from tfmemlint.fix.proofs import all_of, proved_fix, require, unsafe_fix
-from tfmemlint.fix.proofs.devices import devices_are_private
+from tfmemlint.fix.proofs import HOLDS, Proof, all_of, proved_fix, require, unsafe_fix
+from tfmemlint.fix.proofs.devices import devices_are_private, has_no_fallback
 from tfmemlint.model.flow import launcher_words
+from tfmemlint.queries.configs import has_soft_session, openings
+from tfmemlint.queries.releases import runs_eagerly
 from tfmemlint.rule_api import Edit, Fix, Trace
 from tfmemlint.source.launch import MASK, Launch
 from tfmemlint_rules.shared_gpu_launch.launch_lines import (
@@ -77,5 +79,16 @@ def _with_own_mask(trace: Trace, worker: Worker) -> Change | None:
         return None
     changes = mask_for_argument(document, span, word, number.isdigit())
     is_unlisted = require(not _LISTS_PROCESSES.search(document.text), "the script may find a process by its arguments")
-    proof = all_of(only_chooses_gpu(worker.trace, word, placed), keeps_card, is_unlisted)
+    proof = all_of(only_chooses_gpu(worker.trace, word, placed), keeps_card, is_unlisted, _needs_its_gpu(worker))
     return Change(tuple(changes), proof) if changes else None
+
+
+def _needs_its_gpu(worker: Worker) -> Proof:
+    """Prove that the machine has the worker's GPU, or that the worker fails without it."""
+    trace = worker.trace
+    if all(gpu.isdigit() and int(gpu) < (trace.settings.gpus or 1) for gpu in worker.claim.used):
+        return HOLDS
+    plain = [each for each in openings(trace) if each.call.name in ("tf.Session", "tf.InteractiveSession")]
+    is_strict = plain and plain == list(openings(trace)) and not has_soft_session(trace) and not runs_eagerly(trace)
+    risk = "on a machine without that GPU, soft placement gave the worker GPU 0; declare `gpus` for a safe fix"
+    return all_of(require(is_strict, risk), has_no_fallback(trace, *worker.claim.placements))

@@ -15,13 +15,13 @@ from tfmemlint.fix.proofs.devices import gpus_are_closed, has_no_fallback, impor
 from tfmemlint.fix.proofs.session_configs import keeps_defaults, only_sessions_read
 from tfmemlint.model.flow import launcher_words
 from tfmemlint.model.symbols import is_textual
-from tfmemlint.queries.configs import SOFT_PLACEMENT, VISIBLE, Opening, applied, openings
+from tfmemlint.queries.configs import VISIBLE, Opening, has_soft_session, may_be_soft
 from tfmemlint.queries.devices import Placement
 from tfmemlint.queries.exceptions import can_be_skipped
 from tfmemlint.queries.gpus import runs_with_gpus
 from tfmemlint.queries.naming import are_builtins, fresh_name, module_alias, name_for, tensorflow_alias, v1_name
 from tfmemlint.queries.releases import has_tf_config, release
-from tfmemlint.rule_api import Call, Const, Edit, Event, Flag, Trace, Value, assumed, literal, made_by, per_trace
+from tfmemlint.rule_api import Call, Const, Edit, Event, Flag, Trace, Value, assumed, literal, made_by
 from tfmemlint.source.document import Document
 from tfmemlint.source.launch import MASK
 from tfmemlint.source.lexing import skeleton
@@ -192,9 +192,9 @@ class Restriction:
         trace, index = self.trace, None if self.is_whole_string or launcher_words(self.choice) else literal(self.choice)
         if index is not None and int(index) < (trace.settings.gpus or 1):
             return "", HOLDS
-        has_no_other_way = HOLDS if _is_soft(trace, opening) else has_no_fallback(trace, self.placement)
+        has_no_other_way = HOLDS if may_be_soft(trace, opening) else has_no_fallback(trace, self.placement)
         # All sessions of a process must list the same GPUs, so one that is soft gives the test to all.
-        if not _has_soft_session(trace):
+        if not has_soft_session(trace):
             return "", has_no_other_way
         tf = tensorflow_alias(call)
         if not tf or not has_tf_config(trace):
@@ -231,15 +231,6 @@ class Restriction:
         growth = ", allow_growth=True" if call.name == "tf.InteractiveSession" else ""  # its default without a config
         made = config_with(self.trace, call, listed + growth)
         return edits.add_argument(call.site, f"{call.api.config}={made}") if made else None
-
-
-def _is_soft(trace: Trace, opening: Opening) -> bool:
-    return any(literal(option.value) is not False for option in applied(trace, opening, SOFT_PLACEMENT))
-
-
-@per_trace
-def _has_soft_session(trace: Trace) -> bool:
-    return any(_is_soft(trace, opening) for opening in openings(trace))
 
 
 def _places_softly_in_eager_mode(trace: Trace) -> bool:
