@@ -248,7 +248,7 @@ class Statements(Loops, ABC):
                 return target.value not in imported and isinstance(cells.get(target.value), Const | Seq | Dict | Choice)
             return imported.isdisjoint(name.value for name in body.at(target).find(cst.Name))
 
-        def targets(line: Site) -> list[cst.BaseExpression]:
+        def targets(line: Site) -> Sequence[cst.BaseExpression]:
             plain = [each.target for each in line.find(cst.AssignTarget)]
             return plain + [each.target for each in line.find(cst.AugAssign)]
 
