@@ -91,3 +91,11 @@ def test_fixed_python2_fixtures_compile():
     compile_all = "import sys\nfor path in sys.argv[1:]: compile(open(path, 'U').read(), path, 'exec')"
     done = subprocess.run([PYTHON2, "-c", compile_all, *paths], capture_output=True, text=True, check=False)
     assert (done.returncode, done.stderr) == (0, "")
+
+
+@needs_shell
+def test_a_mask_that_is_not_exported_chooses_no_gpu(tmp_path):
+    request, script = project("device_arguments", tmp_path), tmp_path / "train.sh"
+    script.write_text("CUDA_VISIBLE_DEVICES=2,3\npython fit.py /gpu:0 &\npython fit.py /gpu:1 &\nwait\n")
+    assert not write(fix(request, unsafe=False, check=check).changes)
+    assert started(tmp_path, "train.sh") == ["0 fit.py /gpu:0", "1 fit.py /gpu:0"]

@@ -15,7 +15,7 @@ from tfmemlint.fix.proofs.proof import line_of
 from tfmemlint.fix.proofs.runs import reads_attribute
 from tfmemlint.model.symbols import template
 from tfmemlint.model.trace import Trace
-from tfmemlint.model.values import Const, Value
+from tfmemlint.model.values import Const, External, Value
 from tfmemlint.queries.devices import GPU_NAME, Placement, placements, serves_other_scripts
 from tfmemlint.queries.releases import release
 from tfmemlint.source.fragment import Site
@@ -68,8 +68,15 @@ def only_chooses_gpu(trace: Trace, word: Word, placed: Sequence[Placement]) -> P
         return fully_walked(trace)
     uses = other_uses(trace, word, [each.call.site for each in placed], becomes=first)
     failures = (Proof(f"{line_of(use)} uses the same value", is_refuted=not is_logged(use)) for use in uses)
-    is_unread = require(not reads_attribute(trace, "cmdline"), "the program reads its whole command line")
+    is_unread = require(not _reads_command_line(trace), "the program reads its whole command line")
     return all_of(parser_accepts_any(trace, word), is_unread, *failures, fully_walked(trace))
+
+
+def _reads_command_line(trace: Trace) -> bool:
+    """Return whether the program gets its arguments in a way that the walk doesn't follow."""
+    values = (each.value for each in trace.evaluations)
+    texts = (each.name if isinstance(each, External) else template(each).text for each in values)
+    return reads_attribute(trace, "cmdline") or any(text.endswith(("sys.orig_argv", "/cmdline")) for text in texts)
 
 
 def _word_of_command(trace: Trace, value: Value | None) -> Word | None:

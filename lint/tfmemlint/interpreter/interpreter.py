@@ -11,6 +11,7 @@ from tfmemlint.base.errors import SourceError
 from tfmemlint.interpreter.calls import Calls
 from tfmemlint.libraries import environment, keras_setup
 from tfmemlint.libraries.declared import declared_name
+from tfmemlint.libraries.gpu_init_table import measured_levels
 from tfmemlint.libraries.handlers import SINGLETONS, load_handlers
 from tfmemlint.libraries.table import canonical
 from tfmemlint.model.conditions import present
@@ -78,7 +79,7 @@ class Interpreter(Calls):
                     self.import_names(piece.fragment.text)
                 case "function" | "class" | "literal":
                     self.bind(piece.name, Deferred(partial(self.define_piece, piece, scope), piece))
-                    if piece.definition_calls and not scope.cls and self._acts_when_defined(piece, module):
+                    if piece.definition_calls and self._acts_when_defined(piece, module):
                         self.lookup(piece.name, scope)
                 case "environment" | "command":
                     environment.run_magic(self, piece)
@@ -89,14 +90,15 @@ class Interpreter(Calls):
         """Whether defining it may do more than bind its name, such as register it or wake the GPUs."""
         if self.trace.kind == "open":
             return False
-        if piece.decorated and module.is_main:
+        if piece.decorated and module.is_main and not self.context.scope.cls:
             return True
         for called in piece.definition_calls:
             first, dot, rest = called.partition(".")
             bound = module.scope.cells.get(first)
             if isinstance(bound, Deferred) and bound.imported:
-                row = self.table.lookup(canonical(bound.imported + dot + rest))
-                if row.wakes or row.tags:
+                row = self.table.lookup(name := canonical(bound.imported + dot + rest))
+                is_harmless = set(measured_levels(name).values()) == {"nothing"}
+                if row.wakes or row.tags or (name.startswith(("tf.", "keras.")) and not is_harmless):
                     return True
             elif bound is not None or (module.stars and not hasattr(builtins, first)):
                 return True

@@ -42,7 +42,8 @@ def with_mask(document: Document, command: Span, gpu: str) -> Edit | None:
 def among_visible(index: str) -> str:
     """Return shell code for the mask of the GPU that `/gpu:INDEX` means, under any mask that the script is given."""
     field = int(index) + 1 if index.isdigit() else f"$(({index} + 1))"
-    return f'$(echo "${{{MASK}-{index}}}" | cut -d, -f{field})'  # `cut` leaves a line without commas whole
+    # `printenv` skips a variable that is not exported, and `cut` leaves a line without commas whole.
+    return f'$({{ printenv {MASK} || echo "{index}"; }} | cut -d, -f{field})'
 
 
 def mask_for_argument(document: Document, command: Span, argument: Word, is_number: bool) -> list[Edit] | None:

@@ -47,6 +47,8 @@ the GPU keeps its value and goes on choosing it; a whole device string may also 
 it apart as it runs.
 
 The fix is safe where nothing else depends on the GPUs' numbers, and nothing may open the GPUs without the new choice.
+Ops that name no device follow to the GPU that is kept, so a network, a matrix product or a convolution among them makes
+the fix unsafe.
 Where soft placement lets the program run with too few GPUs, a safe fix must first count them, which needs TensorFlow
 1.14. So for TensorFlow 1 code that doesn't show its release, it is safe only once the release or `gpus` is stated. For
 a launcher's value it is unsafe, since other arguments may lead to more GPUs.

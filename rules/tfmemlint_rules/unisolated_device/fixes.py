@@ -1,6 +1,5 @@
 """The fix that hides all GPUs but the one that a program uses, and renumbers that one."""
 
-import re
 from collections.abc import Sequence
 
 import libcst as cst
@@ -16,11 +15,10 @@ from tfmemlint.queries.device_creation import is_local
 from tfmemlint.queries.devices import GPU_NAME, Placement, listed_gpu, placed_on, serves_other_scripts
 from tfmemlint.queries.gpu_init import creates_devices, driver_starters, may_reach
 from tfmemlint.queries.releases import runs_eagerly
-from tfmemlint.rule_api import Const, Edit, Fix, Flag, Site, Trace, Value, assumed, ingredients, literal, options
-from tfmemlint.source.lexing import skeleton
+from tfmemlint.rule_api import Const, Edit, Fix, Site, Trace, Value, assumed, ingredients, literal, options
 from tfmemlint_rules.unisolated_device.restrict_visible_gpus import Restriction, is_uncalled_function, names_gpu
 
-_CONVERTS = re.compile(r"\btype *= *(?!str\b)\w")
+_HEAVY_SHAPES = ("matmul", "dot", "einsum", "conv")
 
 
 def isolate(trace: Trace, group: Sequence[Placement]) -> Fix | None:
@@ -38,7 +36,7 @@ def isolate(trace: Trace, group: Sequence[Placement]) -> Fix | None:
         return None
     paths = {edit.span.path for edit in restricted.edits}
     is_shared = len(paths) > 1 and any(serves_other_scripts(trace, path) for path in paths)
-    keeps_its_gpu = literal(group[0].index) == 0 or not _has_second_network(trace)
+    keeps_its_gpu = literal(group[0].index) == 0 or not (_has_second_network(trace) or _computes_elsewhere(trace))
     return proved_fix(
         "Hide the other GPUs",
         restricted.edits,
@@ -46,7 +44,7 @@ def isolate(trace: Trace, group: Sequence[Placement]) -> Fix | None:
         withhold_unless(not _keeps_old_number(trace), "another line still names the GPU by its old number"),
         restricted.proof,
         devices_are_private(trace, group),
-        require(keeps_its_gpu, "a network outside the block is on GPU 0, and then shares this GPU"),
+        require(keeps_its_gpu, "work outside the block is on GPU 0, and then shares this GPU"),
         require(not launcher_words(*(each.name for each in group)), "with other arguments it may use more GPUs"),
     )
 
@@ -61,6 +59,12 @@ def _has_second_network(trace: Trace) -> bool:
     layers = (call for call in trace.all_calls if "scoped-weights" in call.api.tags and call.api.returns != "variable")
     places = {bool(placed_on(trace, call) or call.inside("strategy")) for call in (*trace.making("model"), *layers)}
     return len(places) > 1
+
+
+def _computes_elsewhere(trace: Trace) -> bool:
+    """Return whether a product of matrices or a convolution names no device, and so runs on GPU 0."""
+    ops = (call for call in trace.all_calls if "op" in call.api.tags and call.api.shape.startswith(_HEAVY_SHAPES))
+    return any(not op.inside("device") and not op.inside("strategy") for op in ops)
 
 
 def _keeps_old_number(trace: Trace) -> bool:
@@ -115,14 +119,7 @@ def _by_whole_string(trace: Trace, group: Sequence[Placement]) -> Change | None:
         return None
     if not all(isinstance(site.node, cst.Name | cst.Attribute | cst.Subscript) for site in sites):
         return None
-    declarations = (part.site.statement.text for part in ingredients(name) if isinstance(part, Flag) and part.site)
-    is_known = all_of(
-        require(not trace.escaped(name), "code that can't be seen gets the device's old name"),
-        require(
-            not any(_CONVERTS.search(skeleton(each)) for each in declarations),
-            "the flag may give a device that is no string",
-        ),
-    )
+    is_known = require(not trace.escaped(name), "code that can't be seen gets the device's old name")
     restricted = _hide(Restriction(trace, group[0], name, is_whole_string=True))
     return combined([restricted, Change(tuple(_first_if_gpu(site, group[0]) for site in sites), is_known)])
 

@@ -21,7 +21,7 @@ from tfmemlint.queries.exceptions import can_be_skipped
 from tfmemlint.queries.gpus import runs_with_gpus
 from tfmemlint.queries.naming import are_builtins, fresh_name, module_alias, name_for, tensorflow_alias, v1_name
 from tfmemlint.queries.releases import has_tf_config, release
-from tfmemlint.rule_api import Call, Const, Edit, Event, Flag, Trace, Value, assumed, literal, made_by
+from tfmemlint.rule_api import Call, Const, Edit, Event, Flag, Trace, Value, assumed, literal, made_by, options
 from tfmemlint.source.document import Document
 from tfmemlint.source.launch import MASK
 from tfmemlint.source.lexing import skeleton
@@ -50,7 +50,8 @@ def names_gpu(name: str, placement: Placement, document: Document) -> str:
     A string of another form, such as `/device:XLA_GPU:0`, is then left as it is.
     """
     prefix = str(assumed(placement.name)).lower().rpartition(":")[0] + ":"
-    return f"{name}.lower().startswith({edits.quoted(prefix, document)})"
+    may_be_none = any(isinstance(each, Flag) for each in options(placement.name))
+    return f"{f'str({name})' if may_be_none else name}.lower().startswith({edits.quoted(prefix, document)})"
 
 
 def _only_if(test: str, line: str, document: Document) -> list[str]:
@@ -217,12 +218,12 @@ class Restriction:
 
     def _add_argument(self, opening: Opening, call: Call, number: _Number, test: str) -> Edit | None:
         """For a session with no config, or with one that is made inside its call."""
-        options = v1_name(self.trace, call, "GPUOptions")
+        gpu_options = v1_name(self.trace, call, "GPUOptions")
         otherwise = f" if {test} else {edits.quoted('', call.site.document)}" if test else ""
         listed = f"{VISIBLE}={number.as_text}{otherwise}"
         if config := _made_inside(call, opening.given):
             if "gpu_options" not in config.keywords:
-                return edits.add_argument(config.site, f"gpu_options={options}({listed})") if options else None
+                return edits.add_argument(config.site, f"gpu_options={gpu_options}({listed})") if gpu_options else None
             inner = _made_inside(config, config.keywords["gpu_options"])
             return edits.add_argument(inner.site, listed) if inner else None
         has_defaults = call.api.returns == "run_config" or self.trace.calls("tf.config.set_memory_growth")

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from itertools import chain
 
 from tfmemlint.fix.proofs.errors import error_is_fatal
-from tfmemlint.fix.proofs.graphs import LOAD_GRAPHS, ops_in, saved_graph_is_unread
+from tfmemlint.fix.proofs.graphs import LOAD_GRAPHS, graph_is_unlisted, ops_in, saved_graph_is_unread
 from tfmemlint.fix.proofs.listings import lists_environment
 from tfmemlint.fix.proofs.output import becomes_text
 from tfmemlint.fix.proofs.proof import HOLDS, Proof, all_of, line_of, require, withhold_unless
@@ -13,7 +13,7 @@ from tfmemlint.libraries.table import is_known_library
 from tfmemlint.model.children import COMMANDS
 from tfmemlint.model.events import Call, Evaluation, Event, Store
 from tfmemlint.model.flow import ingredients, is_kind
-from tfmemlint.model.symbols import literal, template
+from tfmemlint.model.symbols import assumed, literal, template
 from tfmemlint.model.trace import Trace
 from tfmemlint.model.values import Dict, Obj, Opaque, Seq, Value
 from tfmemlint.queries.devices import GPU_NAME, Placement, placements
@@ -29,8 +29,9 @@ _BLIND = ("threading.", "optimizer.", "set_soft_", "run_functions_", "experiment
 _BY_CARD = ("list_physical_devices", "set_memory_growth", "get_memory_growth", "get_device_details")
 # A stored graph keeps its device strings.
 _READS_DEVICES = ("list_devices", "gpu", "multi_gpu_model", "to_dlpack", "from_dlpack", *LOAD_GRAPHS)
-_DEVICE_ATTRIBUTES = ("device", "backing_device", "worker_devices", "parameter_devices", "node_def")
+_DEVICE_ATTRIBUTES = ("device", "backing_device", "worker_devices", "parameter_devices", "node_def", "handle")
 _UNWALKED_READERS = ("list_logical_devices", "get_visible_devices", "list_local_devices", "get_memory_info", "device")
+_LOG_PLACEMENT = "log_device_placement"
 _OTHER_USERS = ("torch.", "jax.", "ctypes.")  # of the driver
 _MAY_FORK = ("os.fork", "torch.multiprocessing.", "multiprocessing.Pool", "multiprocessing.Process", "joblib.Parallel")
 _READ_AT_START = ("CUDA_", "NVIDIA_", "TF_", "XLA_FLAGS", "OMP_", "KERAS_")
@@ -62,7 +63,22 @@ def device_names_are_unread(trace: Trace, own: Sequence[Placement]) -> Proof:
     texts = (each for each in trace.evaluations if renumbered and _shows_device(trace, each, renumbered))
     if shown := next(chain(names, texts), None):
         return Proof(f"{line_of(shown.site)} reads a device's name")
-    return saved_graph_is_unread(trace) if renumbered else HOLDS
+    if not renumbered:
+        return HOLDS
+    return all_of(
+        graph_is_unlisted(trace),
+        require(not _logs_placement(trace), "the program has each op's device logged"),
+        saved_graph_is_unread(trace),
+    )
+
+
+def _logs_placement(trace: Trace) -> bool:
+    given = (
+        *(call.keywords.get(_LOG_PLACEMENT) for call in trace.all_calls),
+        *(store.value for store in trace.stores if store.key == _LOG_PLACEMENT),
+        *(call.argument("enabled", 0) for call in trace.calls(f"tf.debugging.set_{_LOG_PLACEMENT}")),
+    )
+    return any(assumed(value) is not False for value in given if value)
 
 
 def growth_is_unread(trace: Trace) -> Proof:

@@ -42,7 +42,21 @@ def graph_may_change(trace: Trace, since: int) -> Proof:
         return Proof(f"{line_of(lookup.site)} may rely on an op's name, and automatic names may change")
     if read := next((each for each in trace.evaluations if _reads_op_name(each, since)), None):
         return Proof(f"{line_of(read.site)} reads an op's name, and automatic names may change")
-    return all_of(saved_graph_is_unread(trace), fully_walked(trace, *_GRAPH_SEEDS, *_LOOKS_UP_OPS))
+    return all_of(
+        graph_is_unlisted(trace), saved_graph_is_unread(trace), fully_walked(trace, *_GRAPH_SEEDS, *_LOOKS_UP_OPS)
+    )
+
+
+def graph_is_unlisted(trace: Trace) -> Proof:
+    """Prove that the program reads nothing of a graph that shows its ops."""
+    read = next((each for each in trace.evaluations if _shows_ops(each.value)), None)
+    return Proof(f"{line_of(read.site)} reads the graph's ops, whose names or devices may change") if read else HOLDS
+
+
+def _shows_ops(value: Value) -> bool:
+    if not isinstance(value, Opaque) or not value.member:
+        return False
+    return value.member not in _BLIND_TO_OPS if _is_graph(value.parent) else value.member == "graph_def"
 
 
 def later_names_stay(runs: Runs) -> Proof:
@@ -152,10 +166,6 @@ def _sees_op_names(call: Call) -> bool:
 
 
 def _reads_op_name(each: Evaluation, since: int) -> bool:
-    if isinstance(each.value, Opaque) and each.value.member and _is_graph(each.value.parent):
-        return each.value.member not in _BLIND_TO_OPS
-    if isinstance(each.value, Opaque) and each.value.member == "graph_def":
-        return True
     if each.time < since or not isinstance(each.value, Obj | Seq | Dict) or not (member := each.site.parent):
         return False
     is_name = isinstance(member.node, cst.Attribute) and member.node.attr.value in ("name", "op")

@@ -3,7 +3,7 @@
 import libcst as cst
 
 from tfmemlint.fix.proofs.proof import HOLDS, Proof, line_of
-from tfmemlint.model.definitions import Function, Module
+from tfmemlint.model.definitions import Class, Function, Module
 from tfmemlint.model.events import Evaluation
 from tfmemlint.model.flow import is_kind
 from tfmemlint.model.trace import Trace, per_trace
@@ -30,7 +30,7 @@ def variables_are_unlisted(trace: Trace) -> Proof:
 def _lists_variables(each: Evaluation) -> bool:
     if isinstance(each.site.node, cst.Attribute) and each.site.node.attr.value in ("f_globals", "f_locals"):
         return True
-    if not isinstance(each.value, External | Module | Function) or not (parent := each.site.parent):
+    if not isinstance(each.value, External | Module | Function | Class) or not (parent := each.site.parent):
         return False
     if isinstance(each.value, External):
         is_bare = isinstance(parent.node, cst.Call) and not parent.node.args

@@ -110,7 +110,17 @@ def keeps_defaults(trace: Trace, reader: Call, is_soft: bool) -> Proof:
         require(is_soft or not was_soft, "the config turns off the soft placement that applied until now"),
         has_no_fallback(trace, *placements(trace)) if is_soft and not was_soft and placements(trace) else HOLDS,
         require(not (is_estimator and _may_be_in_cluster(trace)), "the config replaces the Estimator's device filters"),
+        require(not _shows_run_config(trace), "the program reads the Estimator's config"),
         fully_walked(trace, "set_soft_device_placement", "set_visible_devices", "set_memory_growth", "set_jit"),
+    )
+
+
+def _shows_run_config(trace: Trace) -> bool:
+    held = (each.value for each in trace.evaluations if isinstance(each.value, Opaque))
+    return any(
+        (each.member == "config" and is_kind(each.parent, "estimator"))
+        or (each.member == "session_config" and is_kind(each.parent, "run_config"))
+        for each in held
     )
 
 
