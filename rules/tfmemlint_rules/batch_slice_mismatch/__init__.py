@@ -49,9 +49,10 @@ tf.Session().run(losses, {images: np.zeros((32, 784))})
 
 ## Fix safety
 
-The fix shares out the rows that are really fed, so it survives a smaller last batch, as long as that has a row for
-each tower. Wherever `B * N` rows were fed, the slices are as before. So it is safe where every other batch leaves a
-tower empty and a mean over that tower's rows gives NaN, and for a `tf.split` whose error stops the program.
+The fix shares out the rows that are really fed, so it survives a smaller last batch, as long as that has a row for each
+tower. Wherever `B * N` rows were fed, the slices are as before. So it is safe where every other batch leaves a tower
+empty and a mean over that tower's rows gives a NaN that the program prints or stops at, and for a `tf.split` whose
+error stops the program.
 
 It is unsafe where a finite result changes: rows were dropped or repeated, the loss is a sum or one of `tf.losses`, the
 program skips the NaN, a batch has a size that is unknown or that a flag can make uneven, or a graph seed is set and

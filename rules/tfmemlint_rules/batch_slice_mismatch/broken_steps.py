@@ -13,7 +13,7 @@ from tfmemlint.queries.tower_slices import Shard, bounds, is_tensor
 from tfmemlint.queries.towers import Towers, is_parameter
 from tfmemlint.rule_api import Call, Dict, Flag, Value, ancestry, ingredients, is_none, literal, made_by, options
 from tfmemlint_rules.batch_slice_mismatch.formula_samples import DIVISIBLE, Trial
-from tfmemlint_rules.batch_slice_mismatch.shown_nan import handles_nan, reads_nan
+from tfmemlint_rules.batch_slice_mismatch.shown_nan import handles_nan, shows_nan
 
 _MEANS = ("reduce_mean", "backend.mean")
 _KEEP_NAN = (
@@ -31,7 +31,10 @@ def only_nan_steps_change(towers: Towers, shards: Sequence[Shard], counted: Shar
     short = [batch for batch, fill in zip(batches, fills, strict=True) if fill == "empty"]
     some_work = "full" in fills or any(batch.step for batch in batches) or Trial(towers).count_is_chosen
     return all_of(
-        require(_gives_nan(towers, shards, short), "an empty tower may give no NaN here, and the results then change"),
+        require(
+            _gives_nan(towers, shards, short, some_work),
+            "the program may show no NaN for an empty tower, and the results then change",
+        ),
         require(
             not any(map(handles_nan, towers.trace.evaluations)), "the program skips NaN, and its results then change"
         ),
@@ -113,7 +116,7 @@ def _runs_of(towers: Towers) -> Iterator[Call]:
     return (run for run in towers.trace.calls(*RUNS) if towers.towers_behind(fetches(run)))
 
 
-def _gives_nan(towers: Towers, shards: Sequence[Shard], short: list[Supply]) -> bool:
+def _gives_nan(towers: Towers, shards: Sequence[Shard], short: list[Supply], some_work: bool) -> bool:
     """Return whether a mean over one tower's rows reaches a fetch, whenever the program runs a short batch.
 
     In eager mode it must be printed. Where the program shows no run, such a mean must be a result in its own right.
@@ -144,7 +147,7 @@ def _gives_nan(towers: Towers, shards: Sequence[Shard], short: list[Supply]) -> 
     if not (runs := [batch.run for batch in short if batch.run] or list(_runs_of(towers))):
         # A mean that is set against the rows again, as in centring them, comes to nothing where there are none.
         return bool(means.difference(ancestry(*(call.result for call in ops if has_rows(call.result)))))
-    broken = [run for run in runs if is_nan(fetches(run)) and reads_nan(towers.trace, run, is_nan)]
+    broken = [run for run in runs if is_nan(fetches(run)) and shows_nan(towers.trace, run, is_nan, not some_work)]
     return all(any(each.accompanies(run) for each in broken) for run in runs)
 
 

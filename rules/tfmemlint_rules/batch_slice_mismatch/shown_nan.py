@@ -4,17 +4,18 @@ from collections.abc import Callable
 
 import libcst as cst
 
+from tfmemlint.fix.proofs.output import becomes_text
 from tfmemlint.model.events import Evaluation
 from tfmemlint.queries.exceptions import catching
 from tfmemlint.queries.tensor_rows import fetches
-from tfmemlint.rule_api import Call, Dict, Seq, Trace, Unknown, Value, literal
+from tfmemlint.rule_api import Call, Choice, Dict, Seq, Trace, Unknown, Value, ancestry, literal, options
 
 _ONLY_HAND_ON = (cst.Assign, cst.Expr, cst.Return, cst.Subscript)
 _TESTS = ("isnan", "isfinite", "isinf", "isna", "isnull", "notna", "notnull", "dropna", "nan_to_num")
 
 
-def reads_nan(trace: Trace, run: Call, is_nan: Callable[[Value], bool]) -> bool:
-    """Return whether the program uses a fetched value that is NaN, or else nothing that the run fetches."""
+def shows_nan(trace: Trace, run: Call, is_nan: Callable[[Value], bool], in_every_step: bool) -> bool:
+    """Return whether the program prints a fetched NaN or stops at it, or else shows nothing that comes from the run."""
     if catching(run, "ValueError"):  # which `int` raises for a NaN
         return False
     fetched = fetches(run)
@@ -22,11 +23,33 @@ def reads_nan(trace: Trace, run: Call, is_nan: Callable[[Value], bool]) -> bool:
         keys: list[object] = [number for number, item in enumerate(fetched.items.values) if is_nan(item)]
     else:
         keys = [literal(key) for key, item in fetched.pairs() if is_nan(item)] if isinstance(fetched, Dict) else []
-    reads = [each for each in trace.evaluations if run.result in (each.value, _whole_of(each.value))]
-    uses = [each for each in reads if each.site.parent and not isinstance(each.site.parent.node, _ONLY_HAND_ON)]
-    # A comparison hides a NaN, as where the best loss is kept.
-    shown = (use.value for use in uses if not use.site.enclosing(cst.Comparison) or _stops_the_program(use))
-    return not uses or any(value is run.result or _key_of(value) in keys for value in shown)
+    later = [each for each in trace.evaluations if each.time >= run.time]
+    reads = [each for each in later if run.result in (each.value, _whole_of(each.value))]
+    if all(not each.site.parent or isinstance(each.site.parent.node, _ONLY_HAND_ON) for each in reads):
+        others = (call for call in trace.tagged("runs") if run.precedes(call) and call.site != run.site)
+        return not any(others) and not trace.making("saver")
+    nans = {each.value for each in reads if each.value is run.result or _key_of(each.value) in keys}
+    opaque = {each.value for each in reads} | {each.value for each in later if _picks(each.site.node)}
+
+    def may_hide(value: Value) -> bool:
+        return value in opaque or (isinstance(value, Choice) and not nans.issuperset(options(value)))
+
+    def is_sure(output: Evaluation) -> bool:
+        tests = (arm.condition for arm in output.context.arms if arm not in run.context.arms)
+        return output.accompanies(run) or (in_every_step and nans.isdisjoint(ancestry(*tests)))
+
+    outputs = (each for each in later if _stops_the_program(each) or (becomes_text(each.site) and is_sure(each)))
+    return not nans.isdisjoint(ancestry(*(each.value for each in outputs), stop=may_hide))
+
+
+def _picks(node: cst.CSTNode) -> bool:
+    """Return whether the expression can leave a NaN out, as where the best loss is kept."""
+    match node:
+        case cst.Call(func=cst.Name(value="max" | "min")) | cst.Comparison() | cst.Subscript():
+            return True
+        case cst.Call(args=[cst.Arg(value=cst.Subscript(slice=[cst.SubscriptElement(slice=cst.Slice())])), *_]):
+            return True  # the call's record holds a copy of the list
+    return False
 
 
 def _whole_of(item: Value) -> Value | None:

@@ -41,6 +41,8 @@ from tfmemlint_rules.graph_grows_in_loop.growing_ops import assigned, makes_weig
 _GRAPH_OBJECTS: Final = ("tensor", "tensors", "variable", "iterator", "tensor_queue", "dataset", "layer", "model")
 _COUNT_THEIR_RUNS = frozenset(("seed", "first_n"))  # arguments that only an op with a state takes
 _REPLACE_INITIALIZERS = (".init_from_checkpoint", ".warm_start")
+_NARROW = ("int8", "int16", "uint32", "uint64")
+_LARGE = 2**20  # times a few thousand passes, this is past int32
 _RISKS = {
     "random": "the op then draws other random numbers",
     "collects": "the graph's collections then hold it once, and summaries keep one tag",
@@ -190,8 +192,16 @@ def _can_be_loaded(trace: Trace, op: Call) -> Proof:
         ),
         require(set(catching(op, "TypeError")) == set(catching(op, "ValueError")), "`load` raises other errors"),
         require(not _may_share_memory(trace, op, settings), "a resource variable may then share the array's memory"),
+        require(not _may_overflow(made, value), "`load` raises for an integer that the variable's type can't hold"),
         require(not shares_first_value, "`load` feeds the variable's initial tensor, which another use may forbid"),
     )
+
+
+def _may_overflow(variable: Call | None, value: Value | None) -> bool:
+    """Return whether the variable has a narrow integer type, or the value is computed from a very large integer."""
+    types = (each.name for each in ancestry(*(variable.inputs if variable else ())) if isinstance(each, External))
+    numbers = map(assumed, ingredients(*filter(None, [value])))
+    return any(name.endswith(_NARROW) for name in types) or any(type(n) is int and abs(n) > _LARGE for n in numbers)
 
 
 def _may_share_memory(trace: Trace, op: Call, settings: list[Call | None]) -> bool:

@@ -20,6 +20,7 @@ from tfmemlint.rule_api import (
     Trace,
     Value,
     ancestry,
+    ingredients,
     is_kind,
     is_none,
     literal,
@@ -56,7 +57,7 @@ def call_on_batch(trace: Trace, calls: list[Call]) -> Fix | None:
         require(list(methods) == ["predict"], "callbacks and metrics are then handled differently"),
         *(_takes_one_batch(call) for call in every),
         *(_gives_the_same(call) for call in every),
-        require(not _shares_a_trace(trace, sites), "the model's own code is then traced anew, with other values"),
+        require(not _shares_a_trace(trace, sites), "the model is then traced anew, with other values"),
         require(not any(_is_history(each.value) for each in trace.evaluations), "only `predict` clears `history`"),
         require(not any(map(_may_keep_doubles, trace.all_calls)), "only `predict` rounds its input to float32"),
         require(
@@ -109,9 +110,17 @@ def _gives_the_same(call: Call) -> Proof:
             not overrides(model, *_OVERRIDES),
             "the model's own `predict_step` then gets its input without a cast to float32",
         ),
+        require(
+            not (isinstance(model, Instance) and any(map(_is_list, ingredients(*filter(None, [given]))))),
+            "only `predict` gives the model's own `call` a tuple for a list",
+        ),
         require(not overrides(model, "__call__"), "only `predict` rounds its input to float32"),
         require(literal(call.argument("verbose")) == 0, "the progress bar is then no longer printed"),
     )
+
+
+def _is_list(value: Value) -> bool:
+    return isinstance(value, Seq) and value.type is list
 
 
 def _may_keep_doubles(call: Call) -> bool:
@@ -140,9 +149,14 @@ def _serves_other_models(trace: Trace, call: Call) -> bool:
 
 
 def _shares_a_trace(trace: Trace, sites: set[Site]) -> bool:
-    """Whether another line predicts too, with a graph that froze the Python values which the program's layers read."""
+    """Whether another line predicts too, with a graph that froze the Python values which the layers read."""
     if all(call.site in sites for call in trace.calls("model.predict", "model.predict_on_batch")):
         return False
+    changed = (store.target for store in trace.stores)
+    return _has_own_code(trace) or any(is_kind(part, "layer", "model") for part in ancestry(*changed))
+
+
+def _has_own_code(trace: Trace) -> bool:
     parts = trace.making("layer", "model")
     return any(isinstance(value, Instance | Function) for made in parts for value in (made.result, *made.inputs))
 

@@ -45,11 +45,11 @@ wait
 
 In a shell script, the fix gives each command its own `CUDA_VISIBLE_DEVICES` and renumbers its device argument to 0. It
 is safe where each command already names another GPU, and the script uses that argument and the list of GPUs for nothing
-else: the new mask is cut from the one that the script is started with, if any, so each process keeps its card. A
-worker with soft placement, as in eager mode, also starts without that card, so the `gpus` setting must show it.
-Commands that name no device, and those of `subprocess.Popen`, need the `gpus` setting, with a GPU for each, and that
-fix is unsafe. There is none where the argument also picks a fold, a shard or a file, under SLURM, where the script sets
-a mask itself, or for pools and child processes.
+else: the new mask is cut from the one that the script is started with, if any, so each process keeps its card. A worker
+with soft placement, as in eager mode, also starts without that card, so the `gpus` setting must show it. Commands that
+name no device, and those of `subprocess.Popen`, need the `gpus` setting, with a GPU for each, and that fix is unsafe.
+There is none where the argument also picks a fold, a shard or a file, under SLURM, where the script sets a mask itself,
+or for pools and child processes.
 """
 
 from collections.abc import Iterator

@@ -48,10 +48,9 @@ it apart as it runs.
 
 The fix is safe where nothing else depends on the GPUs' numbers, and nothing may open the GPUs without the new choice.
 Ops that name no device follow to the GPU that is kept, so a network, a matrix product or a convolution among them makes
-the fix unsafe.
-Where soft placement lets the program run with too few GPUs, a safe fix must first count them, which needs TensorFlow
-1.14. So for TensorFlow 1 code that doesn't show its release, it is safe only once the release or `gpus` is stated. For
-a launcher's value it is unsafe, since other arguments may lead to more GPUs.
+the fix unsafe. Where soft placement lets the program run with too few GPUs, a safe fix must first count them, which
+needs TensorFlow 1.14. So for TensorFlow 1 code that doesn't show its release, it is safe only once the release or
+`gpus` is stated. For a launcher's value it is unsafe, since other arguments may lead to more GPUs.
 
 With no session in view the fix sets `CUDA_VISIBLE_DEVICES`. That is unsafe, since it overrides a scheduler's mask.
 There is no fix where a loop chooses the device, or where another line asks about the GPU by its old number.

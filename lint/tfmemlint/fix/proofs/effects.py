@@ -115,7 +115,7 @@ def _adds_to_collection(call: Call) -> bool:
 
 
 def _reads_collections(trace: Trace) -> bool:
-    readers = (call for call in trace.all_calls if "get_collection" in call.name)
+    readers = (call for call in trace.all_calls if "collection" in call.name and "collects" not in call.api.tags)
     return bool(trace.tagged("reads-collection") or has_supervised_session(trace) or any(readers))
 
 
