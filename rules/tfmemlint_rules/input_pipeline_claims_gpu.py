@@ -37,8 +37,9 @@ for batch in tf.data.Dataset.range(64).batch(8).as_numpy_iterator():
 
 The fix hides the GPUs from TensorFlow alone, below the script's own imports, so that other scripts which share its
 modules keep theirs. It is safe where nothing may have opened the GPUs by then, nothing asks TensorFlow about them, the
-program itself fixes Keras' backend, and no op outside a dataset runs in a loop, since that moves to the CPU. It never
-sets `CUDA_VISIBLE_DEVICES`, which would blind JAX and PyTorch too.
+program itself fixes Keras' backend, and no op outside a dataset runs in a loop, since that moves to the CPU. It is
+unsafe where it brings forward an import of TensorFlow that a function or a branch makes. It never sets
+`CUDA_VISIBLE_DEVICES`, which would blind JAX and PyTorch too.
 """
 
 from collections.abc import Iterable, Iterator
@@ -61,7 +62,7 @@ from tfmemlint.queries.repeats import runs_once
 from tfmemlint.rule_api import Call, Event, Fix, Problem, Severity, Trace, assumed, options, per_trace, template
 from tfmemlint.source.fragment import Fragment
 from tfmemlint.source.imports import Import, imports_in
-from tfmemlint.source.lexing import names_in
+from tfmemlint.source.lexing import skeleton
 
 SEVERITY: Severity = "error"
 
@@ -156,7 +157,7 @@ def _hide_gpus(trace: Trace) -> Fix | None:
         may_start_driver(trace, trace.events[following.time :]),
         devices_are_private(trace),
         imports_open_no_gpu(trace),
-        require(tf or _always_needs_tensorflow(first, following), "every run then imports TensorFlow"),
+        require(tf or not _imports_late(trace), "TensorFlow may then be imported earlier, and in every run"),
         require(all(map(_is_in_dataset, in_loops)), "TensorFlow's ops outside the dataset then run on the CPU"),
     )
 
@@ -166,10 +167,17 @@ def _tensorflow_name(imports: Iterable[Import]) -> str | None:
     return next((name for name, each in last.items() if not each.member and each.module == "tensorflow"), None)
 
 
-def _always_needs_tensorflow(use: Call, start: Event) -> bool:
-    texts = {step.site.document.text for step in use.path()}
-    is_optional = any(names_in(text) & {"ImportError", "ModuleNotFoundError"} for text in texts)
-    return use.accompanies(start) and not is_optional
+def _imports_late(trace: Trace) -> bool:
+    """Whether an import within a function or a branch may be the one that brings TensorFlow in."""
+    project = trace.project
+    return any(
+        each.module.startswith(("tensorflow", "keras", "tf_keras"))
+        or project.resolve(each.module, path, trace.path, ())
+        for path in (trace.path, *trace.loaded)
+        for piece in project.outline(path).pieces
+        if piece.kind != "import"
+        for each in imports_in(skeleton(piece.text))
+    )
 
 
 def _is_in_dataset(call: Call) -> bool:

@@ -64,6 +64,7 @@ def test_after_the_fix_each_process_has_its_own_gpu(name, script, expected, tmp_
     [
         ("device_arguments", "train.sh", "5,3", ["3", "5"]),
         ("device_arguments", "train.sh", "", ["", ""]),
+        ("index_in_loop", "run.sh", "2,3", ["2", "2", "3"]),
         ("index_in_loop", "run.sh", "4,GPU-8f6e,6,7", ["4", "6", "GPU-8f6e"]),
     ],
 )

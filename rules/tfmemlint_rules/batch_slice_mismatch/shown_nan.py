@@ -8,9 +8,10 @@ from tfmemlint.fix.proofs.output import becomes_text
 from tfmemlint.model.events import Evaluation
 from tfmemlint.queries.exceptions import catching
 from tfmemlint.queries.tensor_rows import fetches
-from tfmemlint.rule_api import Call, Choice, Dict, Seq, Trace, Unknown, Value, ancestry, literal, options
+from tfmemlint.rule_api import Call, Choice, Dict, Seq, Site, Trace, Unknown, Value, ancestry, literal, options
 
 _ONLY_HAND_ON = (cst.Assign, cst.Expr, cst.Return, cst.Subscript)
+_SET_LEVEL = ("basicConfig", "setLevel", "set_verbosity", "app.run")
 _TESTS = ("isnan", "isfinite", "isinf", "isna", "isnull", "notna", "notnull", "dropna", "nan_to_num")
 
 
@@ -38,8 +39,16 @@ def shows_nan(trace: Trace, run: Call, is_nan: Callable[[Value], bool], in_every
         tests = (arm.condition for arm in output.context.arms if arm not in run.context.arms)
         return output.accompanies(run) or (in_every_step and nans.isdisjoint(ancestry(*tests)))
 
-    outputs = (each for each in later if _stops_the_program(each) or (becomes_text(each.site) and is_sure(each)))
+    outputs = (each for each in later if _stops_the_program(each) or (_is_shown(trace, each.site) and is_sure(each)))
     return not nans.isdisjoint(ancestry(*(each.value for each in outputs), stop=may_hide))
+
+
+def _is_shown(trace: Trace, value: Site) -> bool:
+    """Return whether the expression becomes text, and not for a log whose level hides it."""
+    sets_level = any((call.method or call.name).endswith(_SET_LEVEL) for call in trace.all_calls)
+    calls = (site.node.func for site in value.ancestors() if isinstance(site.node, cst.Call))
+    methods = {callee.attr.value for callee in calls if isinstance(callee, cst.Attribute)}
+    return becomes_text(value) and "debug" not in methods and (sets_level or "info" not in methods)
 
 
 def _picks(node: cst.CSTNode) -> bool:

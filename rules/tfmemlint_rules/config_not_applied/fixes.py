@@ -8,7 +8,7 @@ from tfmemlint.fix import edits
 from tfmemlint.fix.changes import Change, change
 from tfmemlint.fix.config_edits import as_config, give_argument, ready_at
 from tfmemlint.fix.importing import together
-from tfmemlint.fix.proofs import HOLDS, all_of, fully_walked, proved_fix, require, withhold_unless
+from tfmemlint.fix.proofs import HOLDS, Proof, all_of, fully_walked, proved_fix, require, withhold_unless
 from tfmemlint.fix.proofs.devices import may_start_driver
 from tfmemlint.fix.proofs.releases import backend_is_fixed
 from tfmemlint.fix.proofs.session_configs import holds_only_growth, keeps_defaults, only_sessions_read, places_softly
@@ -28,6 +28,7 @@ from tfmemlint.queries.naming import fresh_name, name_for, spelling, v1_name, vi
 from tfmemlint.queries.releases import is_multi_backend_keras_2, release, runs_eagerly
 from tfmemlint.rule_api import Call, Event, Fix, Obj, Trace, is_kind, is_none, made_by
 
+_USE_CONTEXT = ("tf.config.", "tf.debugging.set_")
 _MODE_SWITCHES = ("tf.enable_eager_execution", "tf.enable_v2_behavior", "tf.disable_eager_execution")
 
 
@@ -61,6 +62,18 @@ def pass_in(trace: Trace, owner: Obj, lost: Sequence[ConfigOption], opening: Ope
         is_unnoticed,
         holds_only_growth(trace, owner),
         keeps_defaults(trace, opening.reader, is_soft),
+        _has_no_context(trace, call) if call.name == "tf.enable_eager_execution" else HOLDS,
+    )
+
+
+def _has_no_context(trace: Trace, switch: Call) -> Proof:
+    """Prove that nothing has made the eager context, which takes a config only as it is made."""
+    earlier = [call for call in trace.during(0, switch.time) if call.precedes(switch)]
+    others = (call for call in earlier if not is_kind(call.result, "config", "gpu_options"))
+    risk = "an earlier call may have made the eager context, which then takes no config"
+    return all_of(
+        withhold_unless(not any(call.name.startswith(_USE_CONTEXT) for call in earlier), risk),
+        require(not any(call.is_unseen or call.name.startswith(("tf.", "keras.")) for call in others), risk),
     )
 
 

@@ -1,5 +1,6 @@
 """Fixes for a graph that grows: build an op before the loop, or load a variable without one."""
 
+import re
 from typing import Final
 
 import libcst as cst
@@ -34,6 +35,7 @@ from tfmemlint.rule_api import (
     ingredients,
     is_kind,
     is_none,
+    literal,
     made_by,
 )
 from tfmemlint_rules.graph_grows_in_loop.growing_ops import assigned, makes_weights
@@ -43,6 +45,7 @@ _COUNT_THEIR_RUNS = frozenset(("seed", "first_n"))  # arguments that only an op 
 _REPLACE_INITIALIZERS = (".init_from_checkpoint", ".warm_start")
 _NARROW = ("int8", "int16", "uint32", "uint64")
 _LARGE = 2**20  # times a few thousand passes, this is past int32
+_FILE_OPS = ("read_file", "matching_files", "write_file", "load_and_remap_matrix")  # which count as stateless
 _RISKS = {
     "random": "the op then draws other random numbers",
     "collects": "the graph's collections then hold it once, and summaries keep one tag",
@@ -91,10 +94,12 @@ def _name_for(op: Call) -> str:
 
 def _can_be_shared(trace: Trace, op: Call) -> Proof:
     """Prove that one op can serve all the passes."""
-    lacks_a_flag = any(isinstance(part, Flag) and assumed(part) is None for part in ingredients(*op.inputs))
-    is_guarded = op.context.arms != op.context.passes[-1].loop.arms
+    flags = {part for part in ingredients(*op.inputs) if isinstance(part, Flag)}
+    guards = [arm.condition for arm in op.context.arms if arm not in op.context.passes[-1].loop.arms]
+    is_ruled_out = not op.by_default and not flags.isdisjoint(ingredients(*guards))
+    lacks_a_flag = guards and any(assumed(flag) is None for flag in flags)
     return all_of(
-        withhold_unless(not (lacks_a_flag and is_guarded), "the op would be built without a flag that it needs"),
+        withhold_unless(not (lacks_a_flag or is_ruled_out), "the op would be built with a flag that doesn't suit it"),
         require(
             not _outlives_its_pass(trace, op), "the program keeps each pass's op, and would then hold one op many times"
         ),
@@ -104,9 +109,24 @@ def _can_be_shared(trace: Trace, op: Call) -> Proof:
             not any(isinstance(value, Unknown) and not isinstance(value, Flag) for value in op.inputs),
             "an input comes from code that can't be seen",
         ),
+        require(not _reads_files(op), "TensorFlow may keep what one op read from a file, even if the file changes"),
+        withhold_unless(not _is_named_by_its_pass(trace, op), "the program asks for a later pass's op by its name"),
         require(_COUNT_THEIR_RUNS.isdisjoint(op.keywords), "the op keeps a state from one run to the next"),
         *(Proof(risk) for tag, risk in _RISKS.items() if tag in op.api.tags),
     )
+
+
+def _reads_files(op: Call) -> bool:
+    makers = filter(None, map(made_by, ancestry(op.result, stop=_is_host_value)))
+    return any(made.name.startswith("tf.") and made.name.endswith(_FILE_OPS) for made in makers)
+
+
+def _is_named_by_its_pass(trace: Trace, op: Call) -> bool:
+    """Whether a string spells one of the names that the graph numbers for this op, such as `ArgMax_3:0`."""
+    given = literal(op.keywords.get("name"))
+    stem = re.escape(given) if isinstance(given, str) else op.name.rpartition(".")[2].replace("_", "")
+    texts = (literal(each.value) for each in trace.evaluations)
+    return any(isinstance(text, str) and re.fullmatch(rf"(?i){stem}_\d+:\d+", text) for text in texts)
 
 
 def _outlives_its_pass(trace: Trace, op: Call) -> bool:

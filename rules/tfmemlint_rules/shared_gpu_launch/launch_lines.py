@@ -42,8 +42,9 @@ def with_mask(document: Document, command: Span, gpu: str) -> Edit | None:
 def among_visible(index: str) -> str:
     """Return shell code for the mask of the GPU that `/gpu:INDEX` means, under any mask that the script is given."""
     field = int(index) + 1 if index.isdigit() else f"$(({index} + 1))"
-    # `printenv` skips a variable that is not exported, and `cut` leaves a line without commas whole.
-    return f'$({{ printenv {MASK} || echo "{index}"; }} | cut -d, -f{field})'
+    # A mask that is too short gives its first GPU, as soft placement does. `printenv` skips an unexported variable.
+    pick = "cut -d, -f1" if index == "0" else f"cut -d, -f1,{field} | cut -d, -f2"
+    return f'$({{ printenv {MASK} || echo "{index}"; }} | {pick})'  # `cut` leaves a line without commas whole
 
 
 def mask_for_argument(document: Document, command: Span, argument: Word, is_number: bool) -> list[Edit] | None:

@@ -24,7 +24,7 @@ def result_is_unchanged(trace: Trace, op: Call) -> Proof:
             parts.add(call.result)
     parts |= {each for each in ingredients(*parts) if isinstance(each, Seq | Dict)}
     uses = [each for each in trace.evaluations if each.time >= op.time and _is_part(each.value, parts)]
-    if change := next(filter(_is_changed, uses), None):
+    if change := next(filter(is_changed, uses), None):
         return Proof(f"{line_of(change.site)} changes what all passes would share", is_refuted=True)
     foreign = {call.site for call in later if call.name and not call.receiver and not call.name.startswith(_ONLY_READ)}
     arguments = (each.site.parent for each in uses if not is_kind(each.value, "tensor"))
@@ -36,7 +36,8 @@ def _is_part(value: Value | None, parts: set[Value]) -> bool:
     return value in parts or (isinstance(value, Unknown) and _is_part(value.parent, parts))
 
 
-def _is_changed(use: Evaluation) -> bool:
+def is_changed(use: Evaluation) -> bool:
+    """Return whether the expression gives a container that its line changes in place."""
     if not (parent := use.site.parent):
         return False
     match parent.node:

@@ -6,6 +6,7 @@ from itertools import takewhile
 
 import libcst as cst
 
+from tfmemlint.fix.proofs.containers import is_changed
 from tfmemlint.fix.proofs.listings import lists_environment
 from tfmemlint.fix.proofs.moves.move import Move, for_each_move
 from tfmemlint.fix.proofs.moves.order import builds_the_same
@@ -96,6 +97,11 @@ def _changed_containers(move: Move) -> Iterator[str]:
     for each in (*move.passed, *move.concurrent):
         if each.value in mutable and not (isinstance(each.site.node, cst.Name) and each.site.node.value in own):
             yield f"{line_of(each.site)} may change a value that it reads"
+    # A library's list, such as that of `tf.split`, is read by many lines, so only a change counts.
+    read = {each.value for each in move.inputs}
+    for each in (*move.passed, *move.concurrent):
+        if each.value in read and is_changed(each):
+            yield f"{line_of(each.site)} changes a value that it reads"
 
 
 def _early_readers(move: Move) -> Iterator[str]:
