@@ -148,7 +148,11 @@ def _gives_nan(towers: Towers, shards: Sequence[Shard], short: list[Supply], som
         # A mean that is set against the rows again, as in centring them, comes to nothing where there are none.
         return bool(means.difference(ancestry(*(call.result for call in ops if has_rows(call.result)))))
     broken = [run for run in runs if is_nan(fetches(run)) and shows_nan(towers.trace, run, is_nan, not some_work)]
-    return all(any(each.accompanies(run) for each in broken) for run in runs)
+    return all(any(_is_same_step(each, run) for each in broken) for run in runs)
+
+
+def _is_same_step(one: Call, other: Call) -> bool:
+    return one.accompanies(other) and all(other.pass_of(each.loop) for each in one.context.passes)
 
 
 def _drops_rows(value: Value) -> bool:

@@ -57,7 +57,8 @@ In graph mode, the fix moves ops that don't depend on the pass above the loop, a
 `v.load(x, sess)`. It is offered only if that deals with every op of the loop. It is safe where the op stands under no
 condition, nothing changes what it reads, and no graph seed or lookup by name depends on the number of ops. It is unsafe
 for a `Saver`, which then deletes old checkpoints, for random ops, summaries and what is read from a file, and where `x`
-may be a tensor or overflow the variable.
+may be a tensor or overflow the variable. Late releases log that `load` is deprecated, so it is unsafe too where the
+program sets where logs go.
 """
 
 from collections.abc import Iterator

@@ -46,6 +46,7 @@ _REPLACE_INITIALIZERS = (".init_from_checkpoint", ".warm_start")
 _NARROW = ("int8", "int16", "uint32", "uint64")
 _LARGE = 2**20  # times a few thousand passes, this is past int32
 _FILE_OPS = ("read_file", "matching_files", "write_file", "load_and_remap_matrix")  # which count as stateless
+_ROUTE_LOGS = ("basicConfig", "addHandler", "dictConfig", "fileConfig", "use_absl_log_file")
 _RISKS = {
     "random": "the op then draws other random numbers",
     "collects": "the graph's collections then hold it once, and summaries keep one tag",
@@ -213,8 +214,13 @@ def _can_be_loaded(trace: Trace, op: Call) -> Proof:
         require(set(catching(op, "TypeError")) == set(catching(op, "ValueError")), "`load` raises other errors"),
         require(not _may_share_memory(trace, op, settings), "a resource variable may then share the array's memory"),
         require(not _may_overflow(made, value), "`load` raises for an integer that the variable's type can't hold"),
+        require(not _routes_the_log(trace), "`load` logs that it is deprecated, and the program sets where logs go"),
         require(not shares_first_value, "`load` feeds the variable's initial tensor, which another use may forbid"),
     )
+
+
+def _routes_the_log(trace: Trace) -> bool:
+    return any((call.method or call.name).endswith(_ROUTE_LOGS) for call in trace.all_calls)
 
 
 def _may_overflow(variable: Call | None, value: Value | None) -> bool:

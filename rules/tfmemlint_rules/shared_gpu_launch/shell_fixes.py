@@ -4,7 +4,7 @@ import re
 
 from tfmemlint.fix.changes import Change, change, combined
 from tfmemlint.fix.device_edits import only_chooses_gpu
-from tfmemlint.fix.proofs import HOLDS, Proof, all_of, proved_fix, require, unsafe_fix
+from tfmemlint.fix.proofs import HOLDS, Proof, all_of, proved_fix, require, unsafe_fix, withhold_unless
 from tfmemlint.fix.proofs.devices import devices_are_private, has_no_fallback
 from tfmemlint.model.flow import launcher_words
 from tfmemlint.queries.configs import has_soft_session, openings
@@ -20,7 +20,9 @@ from tfmemlint_rules.shared_gpu_launch.launch_lines import (
 )
 from tfmemlint_rules.shared_gpu_launch.overlaps import DEALING_RISK, FIX_TITLE, Worker, can_be_dealt_out
 
-_LISTS_PROCESSES = re.compile(r"(?m)(?:^|[;&|(`!]|\b(?:if|while|until|then|do|sudo) )\s*(?:pgrep|pkill|ps) ")
+_COMMAND_START = r"(?m)(?:^|[;&|(`!]|\b(?:if|while|until|then|do|sudo) )\s*"
+_LISTS_PROCESSES = re.compile(_COMMAND_START + r"(?:(?:pgrep|pkill|ps) |jobs\b(?! +-\w*p))|\bBASH_COMMAND\b")
+_REPLACES_TOOLS = re.compile(r"\b(?:(?:function|alias) +(?:cut|printenv)\b|(?:cut|printenv) *\(\))")
 
 
 def own_gpus(trace: Trace, group: list[Worker]) -> Fix | None:
@@ -64,6 +66,7 @@ def _with_own_mask(trace: Trace, worker: Worker) -> Change | None:
     span, document = worker.launch.span, trace.project.read(worker.launch.span.path).document(None)
     placed = worker.claim.placements
     keeps_card = all_of(
+        withhold_unless(not _REPLACES_TOOLS.search(document.text), "the script has its own `cut` or `printenv`"),
         devices_are_private(worker.trace, placed, by_mask=True),
         require(starts_python(document, span), "the command that starts Python may not hand the mask on"),
     )
@@ -78,7 +81,7 @@ def _with_own_mask(trace: Trace, worker: Worker) -> Change | None:
     if number.isdigit() and {number} != worker.claim.used:
         return None
     changes = mask_for_argument(document, span, word, number.isdigit())
-    is_unlisted = require(not _LISTS_PROCESSES.search(document.text), "the script may find a process by its arguments")
+    is_unlisted = require(not _LISTS_PROCESSES.search(document.text), "the script may read its commands' arguments")
     proof = all_of(only_chooses_gpu(worker.trace, word, placed), keeps_card, is_unlisted, _needs_its_gpu(worker))
     return Change(tuple(changes), proof) if changes else None
 

@@ -91,7 +91,8 @@ def _is_device_name(value: Value) -> bool:
 
 
 def _shows_device(trace: Trace, each: Evaluation, devices: set[Value]) -> bool:
-    shown = ops_in(each.value) if isinstance(each.value, Obj | Seq | Dict) and becomes_text(each.site) else ()
+    value = each.value.parent if isinstance(each.value, Opaque) and each.value.member == "op" else each.value
+    shown = ops_in(value) if isinstance(value, Obj | Seq | Dict) and becomes_text(each.site) else ()
     return any(not devices.isdisjoint(op.context.entered) and not is_eager(trace, op) for op in shown)
 
 

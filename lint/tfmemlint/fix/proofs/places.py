@@ -66,11 +66,11 @@ def _knows_its_imports(trace: Trace) -> Proof:
 def _runs_when_walked(trace: Trace, edit: Edit) -> Proof:
     """Prove that no lazy code leads to the edited call. The walk runs such code at once, and Python only later."""
     calls = (call for call in trace.all_calls if call.site.covers(edit.span))
-    lazy = next((step.site for call in calls for step in call.path() if _is_lazy(step.site)), None)
+    lazy = next((step.site for call in calls for step in call.path() if is_lazy(step.site)), None)
     return Proof(f"{line_of(lazy)} only runs later, when the values may be others") if lazy else HOLDS
 
 
-def _is_lazy(site: Site) -> bool:
+def is_lazy(site: Site) -> bool:
     """Return whether the place is a call of `map`, or lies in a generator or a coroutine."""
     if _MAPS.match(site.text) or site.enclosing(cst.GeneratorExp):
         return True

@@ -8,7 +8,7 @@ from tfmemlint.fix.proofs.moves.move import Move, for_each_move
 from tfmemlint.fix.proofs.proof import Proof, line_of, require, withhold_unless
 from tfmemlint.fix.proofs.runs import Code
 from tfmemlint.model.flow import ingredients
-from tfmemlint.model.symbols import literal
+from tfmemlint.model.symbols import assumed, literal
 from tfmemlint.model.trace import Trace
 from tfmemlint.model.values import Choice, Flag, Unknown, Value, is_none
 from tfmemlint.source.fragment import Site
@@ -33,8 +33,12 @@ def _same_conditions(move: Move) -> Proof:
         return Proof("it would also run where it never did")
     # A loop with no passes never ran the code. Running it once does no harm if its inputs are sure to be fit for it.
     may_be_empty = any(not literal(loop.count) for loop in move.loops)
+    # In code that no usual run reaches, an op's arguments may not suit each other either.
+    is_untried = any(isinstance(loop.site.node, cst.For) and not assumed(loop.count) for loop in move.loops)
+    may_clash = is_untried and any("op" in call.api.tags and len(call.inputs) > 1 for call in move.runs.calls)
+    is_unfit = may_clash or any(_may_be_unfit(each.value) for each in move.inputs)
     return require(
-        not may_be_empty or not any(_may_be_unfit(each.value) for each in move.inputs),
+        not (may_be_empty and is_unfit),
         "it then runs even if the loop has no passes, on values that may not suit it",
     )
 

@@ -7,9 +7,11 @@ import libcst as cst
 from tfmemlint.fix.proofs.effects import can_run_less
 from tfmemlint.fix.proofs.graphs import finalizes_graph, graph_may_change, makes_variables, may_make_variables
 from tfmemlint.fix.proofs.moves.move import Move, for_each_move
+from tfmemlint.fix.proofs.places import is_lazy
 from tfmemlint.fix.proofs.proof import HOLDS, Proof, all_of, line_of, require, withhold_unless
 from tfmemlint.fix.proofs.runs import Code, draws_on_host
-from tfmemlint.model.events import Call
+from tfmemlint.model.events import Call, Evaluation
+from tfmemlint.model.flow import is_kind
 from tfmemlint.model.trace import Trace
 from tfmemlint.queries.exceptions import catching
 from tfmemlint.source.fragment import Site
@@ -59,6 +61,9 @@ def _same_order(move: Move, must_follow: Callable[[Call], bool]) -> Proof:
         proofs += [
             withhold_unless(not any(map(finalizes_graph, earlier)), "the graph is finalized by then"),
             require(move.starts[0].context.entered == move.target.context.entered, "it then leaves a `with` block"),
+            withhold_unless(
+                not any(map(_waits_in_a_block, move.concurrent)), "a generator's `with` block applies to it"
+            ),
             graph_may_change(trace, move.target.time),
         ]
     if any(map(_gathers_the_graph, moved)):
@@ -68,6 +73,13 @@ def _same_order(move: Move, must_follow: Callable[[Call], bool]) -> Proof:
             *(Proof(f"{line_of(call.site)} may add variables or summaries in between") for call in makers),
         ]
     return all_of(*proofs)
+
+
+def _waits_in_a_block(each: Evaluation) -> bool:
+    """Return whether a generator yields here within one of the graph's blocks, which then holds its caller's code."""
+    if not isinstance(each.site.node, cst.Yield) or not each.site.enclosing(cst.With) or not is_lazy(each.site):
+        return False
+    return not all(is_kind(manager, "file") for manager in each.context.entered)
 
 
 def _early_exits(move: Move) -> Iterator[Site]:
