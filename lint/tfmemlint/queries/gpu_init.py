@@ -9,7 +9,7 @@ from tfmemlint.model.events import Call
 from tfmemlint.model.flow import made_by
 from tfmemlint.model.symbols import assumed
 from tfmemlint.model.trace import Trace, per_trace
-from tfmemlint.model.values import Seq, Value, options
+from tfmemlint.model.values import Seq, Value, is_none, options
 from tfmemlint.queries.releases import is_eager, is_keras_3, is_on_other_backend, release, releases
 
 _LEVELS: tuple[Level, ...] = get_args(Level)
@@ -104,6 +104,13 @@ def _level(trace: Trace, call: Call, built: list[Call] | None) -> Level:
         return "nothing" if call.api.wakes == "context" and eras == ["graph"] else call.api.wakes
     if eras == ["graph"] and (loads_application_weights(call) or _asks_for_layouts(trace, call)):
         return "devices"
+    is_built = built is not None or call.name == "layer.__call__"
+    if (
+        eras == ["graph"]
+        and is_built
+        and any(not is_none(each.keywords.get("weights")) for each in _layers_joined(call))
+    ):
+        return "devices"  # Keras' session loads them as the layer is built
     if built:
         levels = [_measured(f"{layer.name}.__call__", eras) or "nothing" for layer in built]
         return max(levels, key=_LEVELS.index)

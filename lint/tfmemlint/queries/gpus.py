@@ -214,3 +214,9 @@ def chosen_count(call: Call) -> int | None:
     cut = assumed(devices.member)
     is_bounded = isinstance(cut, slice) and isinstance(cut.stop, int) and min(cut.start or 0, cut.stop) >= 0
     return len(range(cut.stop)[cut]) if is_bounded else None
+
+
+def uses_variable(trace: Trace, variable: str) -> bool:
+    """Return whether the program or its launcher sets or reads a variable of the environment."""
+    is_given = trace.launch and variable in trace.launch.environment
+    return bool(is_given or environment_stores(trace, variable) or environment_reads(trace, variable))

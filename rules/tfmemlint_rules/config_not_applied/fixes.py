@@ -24,6 +24,7 @@ from tfmemlint.queries.configs import (
 )
 from tfmemlint.queries.device_creation import GPU_SETTERS
 from tfmemlint.queries.gpu_init import device_creators, may_reach
+from tfmemlint.queries.gpus import uses_variable
 from tfmemlint.queries.naming import fresh_name, name_for, spelling, v1_name, visible_names
 from tfmemlint.queries.releases import is_multi_backend_keras_2, release, runs_eagerly
 from tfmemlint.rule_api import Call, Event, Fix, Obj, Trace, is_kind, is_none, made_by
@@ -145,6 +146,7 @@ def open_session(trace: Trace, owner: Obj, lost: Sequence[ConfigOption], worker:
         fits = all_of(
             backend_is_fixed(trace),
             require(is_soft, "the config turns off Keras' soft placement"),
+            require(not uses_variable(trace, "OMP_NUM_THREADS"), "only Keras' own session heeds `OMP_NUM_THREADS`"),
             require(not _may_have_a_session(trace, last), "Keras may hold values in a session that this replaces"),
             HOLDS if _sets_placement(trace, owner) else only_sessions_read(trace, SOFT_PLACEMENT),
         )

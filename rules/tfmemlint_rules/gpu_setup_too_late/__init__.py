@@ -51,7 +51,8 @@ The fix moves the set-up above every call that may initialise the GPUs, if they 
 from the code that it passes. On TensorFlow 2 it replaces `is_gpu_available()` with a call that creates no devices, and
 a server gets `config=` with its client's GPU options. It is safe where all that comes into effect is growth, for every
 GPU. It is unsafe for a limit, which the model must then fit under, and for a mask or list of GPUs, which renumbers the
-devices. A handler that only logs the set-up's `RuntimeError` falls silent, since the call then works.
+devices. A handler that only logs the set-up's `RuntimeError` falls silent, and the rest of its block runs,
+since the call then works.
 """
 
 from collections.abc import Iterator

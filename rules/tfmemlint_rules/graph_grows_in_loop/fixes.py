@@ -9,6 +9,7 @@ from tfmemlint.fix import edits
 from tfmemlint.fix.hoisting import Hoist
 from tfmemlint.fix.proofs import Proof, all_of, graph_may_change, proved_fix, require, withhold_unless
 from tfmemlint.fix.proofs.containers import result_is_unchanged
+from tfmemlint.fix.proofs.output import routes_the_log
 from tfmemlint.fix.proofs.runs import Runs, reads_attribute
 from tfmemlint.queries.bindings import is_discarded
 from tfmemlint.queries.exceptions import catching
@@ -46,7 +47,6 @@ _REPLACE_INITIALIZERS = (".init_from_checkpoint", ".warm_start")
 _NARROW = ("int8", "int16", "uint32", "uint64")
 _LARGE = 2**20  # times a few thousand passes, this is past int32
 _FILE_OPS = ("read_file", "matching_files", "write_file", "load_and_remap_matrix")  # which count as stateless
-_ROUTE_LOGS = ("basicConfig", "addHandler", "dictConfig", "fileConfig", "use_absl_log_file")
 _RISKS = {
     "random": "the op then draws other random numbers",
     "collects": "the graph's collections then hold it once, and summaries keep one tag",
@@ -214,13 +214,9 @@ def _can_be_loaded(trace: Trace, op: Call) -> Proof:
         require(set(catching(op, "TypeError")) == set(catching(op, "ValueError")), "`load` raises other errors"),
         require(not _may_share_memory(trace, op, settings), "a resource variable may then share the array's memory"),
         require(not _may_overflow(made, value), "`load` raises for an integer that the variable's type can't hold"),
-        require(not _routes_the_log(trace), "`load` logs that it is deprecated, and the program sets where logs go"),
+        require(not routes_the_log(trace), "`load` logs that it is deprecated, and the program sets where logs go"),
         require(not shares_first_value, "`load` feeds the variable's initial tensor, which another use may forbid"),
     )
-
-
-def _routes_the_log(trace: Trace) -> bool:
-    return any((call.method or call.name).endswith(_ROUTE_LOGS) for call in trace.all_calls)
 
 
 def _may_overflow(variable: Call | None, value: Value | None) -> bool:

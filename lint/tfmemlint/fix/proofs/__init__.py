@@ -11,7 +11,8 @@ The fix is safe if every proof holds. Otherwise the first that fails gives its `
 it. There is no fix either where there are no edits, or where one of them is None. Choose the proofs by what is edited:
 
 - A literal, a flag's default or a launcher's word is rewritten: `only_used_in`. `other_uses` lists what fails it.
-- Code moves up, or out of a loop: `can_move_up`, which is `same_conditions`, `same_values` and `same_order` together.
+- Code moves up, or out of a loop: `can_move_up`, which is `same_conditions`, `same_values`, `same_order` and
+  `same_output_order` together.
 - Code moves down its block: `can_move_down`.
 - Code runs less often, or not at all: `can_run_less`, which is `no_side_effects` and `graph_may_change` together.
 - The graph gains or loses ops in any other way: `graph_may_change`.

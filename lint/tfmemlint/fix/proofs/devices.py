@@ -12,10 +12,10 @@ from tfmemlint.fix.proofs.runs import fully_walked
 from tfmemlint.libraries.table import is_known_library
 from tfmemlint.model.children import COMMANDS
 from tfmemlint.model.events import Call, Evaluation, Event, Store
-from tfmemlint.model.flow import ingredients, is_kind
+from tfmemlint.model.flow import ingredients, is_kind, made_by
 from tfmemlint.model.symbols import assumed, literal, template
 from tfmemlint.model.trace import Trace
-from tfmemlint.model.values import Dict, Obj, Opaque, Seq, Value
+from tfmemlint.model.values import Dict, Opaque, Seq, Value
 from tfmemlint.queries.devices import GPU_NAME, Placement, placements
 from tfmemlint.queries.exceptions import can_be_skipped
 from tfmemlint.queries.gpu_init import driver_starters, likely_creates_devices, may_reach
@@ -91,8 +91,10 @@ def _is_device_name(value: Value) -> bool:
 
 
 def _shows_device(trace: Trace, each: Evaluation, devices: set[Value]) -> bool:
-    value = each.value.parent if isinstance(each.value, Opaque) and each.value.member == "op" else each.value
-    shown = ops_in(value) if isinstance(value, Obj | Seq | Dict) and becomes_text(each.site) else ()
+    if not isinstance(value := each.value, Opaque | Seq | Dict) or not becomes_text(each.site):
+        return False
+    owner = made_by(value.parent) if isinstance(value, Opaque) and value.member in ("op", "initializer") else None
+    shown = [owner] if owner else ops_in(value)
     return any(not devices.isdisjoint(op.context.entered) and not is_eager(trace, op) for op in shown)
 
 

@@ -62,11 +62,19 @@ def _shows_ops(value: Value) -> bool:
 def later_names_stay(runs: Runs) -> Proof:
     """Prove that no later variable or summary has a name that the code takes too, and that is numbered after it."""
     taken = {name for call in runs.calls for name in _numbered_names(call)}
+    layers = {call.name for call in runs.calls if _is_numbered_layer(call)}
     for call in runs.trace.during(runs.calls[0].time, len(runs.trace.events)):
+        is_elsewhere = call.name in layers and all(call.site != own.site for own in runs.calls)
+        if is_elsewhere and _is_numbered_layer(call):
+            return Proof(f"the layer on {line_of(call.site)} then gets another name")
         is_saved = call.api.makes_weights or call.name.startswith("tf.summary.")
         if is_saved and not runs.includes(call) and not taken.isdisjoint(_saved_under(call)):
             return Proof(f"what {line_of(call.site)} makes is then saved under another name")
     return HOLDS
+
+
+def _is_numbered_layer(call: Call) -> bool:
+    return call.name.startswith("keras.") and call.api.returns == "layer" and is_none(call.keywords.get("name"))
 
 
 def _numbered_names(call: Call) -> set[object]:

@@ -13,6 +13,7 @@ from tfmemlint.model.values import External
 from tfmemlint.source.fragment import Site
 
 LOGS = ("print", "debug", "info", "warning", "error", "exception")
+_ROUTE_LOGS = ("basicConfig", "addHandler", "dictConfig", "fileConfig", "use_absl_log_file")
 _QUIET = ("tf.", "keras.", "np.", "model.", "layer.", "array.", "environ.", "os.path.", "random.", "parser.")
 
 
@@ -58,6 +59,11 @@ def _bears_on_output(event: Event) -> bool:
     if isinstance(event, Call) and not isinstance(event.callee, Function | Class):
         return _prints(event) or not (event.api.returns or event.name.startswith(_QUIET))
     return _prints(event)
+
+
+def routes_the_log(trace: Trace) -> bool:
+    """Return whether the program sets where logs go, so that TensorFlow's own lines become part of its output."""
+    return any((call.method or call.name).endswith(_ROUTE_LOGS) for call in trace.all_calls)
 
 
 def is_logged(value: Site) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Final
 
 from tfmemlint.fix.proofs.devices import has_no_fallback
-from tfmemlint.fix.proofs.output import becomes_text
+from tfmemlint.fix.proofs.output import becomes_text, routes_the_log
 from tfmemlint.fix.proofs.proof import HOLDS, Proof, all_of, line_of, require
 from tfmemlint.fix.proofs.runs import fully_walked, reads_attribute
 from tfmemlint.model.definitions import Class, Function
@@ -15,7 +15,7 @@ from tfmemlint.model.trace import Trace
 from tfmemlint.model.values import Dict, Obj, Opaque, Value, options
 from tfmemlint.queries.configs import FRACTION, GPU_COUNT, GROWTH, SOFT_PLACEMENT, VISIBLE, ConfigOption, options_of
 from tfmemlint.queries.devices import placements
-from tfmemlint.queries.gpus import environment_reads, environment_stores
+from tfmemlint.queries.gpus import uses_variable
 from tfmemlint.queries.releases import is_eager
 
 RISKS = {
@@ -24,7 +24,6 @@ RISKS = {
     GPU_COUNT: "the session then has other devices",
 }
 _MESSAGES: Final = ("config", "gpu_options")
-_CLUSTER = "TF_CONFIG"
 _SETS_DEFAULTS = (".set_", ".enable_", ".disable_")
 
 
@@ -84,6 +83,7 @@ def only_sessions_read(trace: Trace, option: str) -> Proof:
     is_read = (
         any(is_kind(each.value, *_MESSAGES) and becomes_text(each.site) for each in trace.evaluations)
         or reads_attribute(trace, option)
+        or _shows_run_config(trace)
         or any(not call.api.config and call.api.returns != "config" for call in takers)
     )
     return require(not is_read, f"the program reads `{option}`, or the config that holds it")
@@ -109,22 +109,20 @@ def keeps_defaults(trace: Trace, reader: Call, is_soft: bool) -> Proof:
     return all_of(
         require(is_soft or not was_soft, "the config turns off the soft placement that applied until now"),
         has_no_fallback(trace, *placements(trace)) if is_soft and not was_soft and placements(trace) else HOLDS,
-        require(not (is_estimator and _may_be_in_cluster(trace)), "the config replaces the Estimator's device filters"),
-        require(not _shows_run_config(trace), "the program reads the Estimator's config"),
+        require(
+            not (is_estimator and uses_variable(trace, "TF_CONFIG")),
+            "the config replaces the Estimator's device filters",
+        ),
+        require(not _shows_run_config(trace), "the program reads or logs the Estimator's config"),
         fully_walked(trace, "set_soft_device_placement", "set_visible_devices", "set_memory_growth", "set_jit"),
     )
 
 
 def _shows_run_config(trace: Trace) -> bool:
+    """Return whether the program reads an Estimator's config, or keeps the log in which the Estimator prints it."""
     held = (each.value for each in trace.evaluations if isinstance(each.value, Opaque))
-    return any(
+    return bool(trace.making("estimator") and routes_the_log(trace)) or any(
         (each.member == "config" and is_kind(each.parent, "estimator"))
         or (each.member == "session_config" and is_kind(each.parent, "run_config"))
         for each in held
     )
-
-
-def _may_be_in_cluster(trace: Trace) -> bool:
-    """Return whether the program or its launcher has to do with `TF_CONFIG`, which describes a cluster."""
-    is_given = trace.launch and _CLUSTER in trace.launch.environment
-    return bool(is_given or environment_stores(trace, _CLUSTER) or environment_reads(trace, _CLUSTER))

@@ -12,8 +12,8 @@ from tfmemlint.fix.proofs.moves.move import Move, for_each_move
 from tfmemlint.fix.proofs.moves.order import builds_the_same
 from tfmemlint.fix.proofs.proof import Proof, all_of, line_of
 from tfmemlint.fix.proofs.runs import Code, Runs, is_callee
-from tfmemlint.model.definitions import Binding, Bound, Function, Scope
-from tfmemlint.model.events import Evaluation, Event
+from tfmemlint.model.definitions import Binding, Bound, Class, Function, Scope
+from tfmemlint.model.events import Call, Evaluation, Event, Store
 from tfmemlint.model.flow import is_kind
 from tfmemlint.model.symbols import assumed, literal
 from tfmemlint.model.trace import Trace
@@ -22,6 +22,29 @@ from tfmemlint.queries.bindings import bound_attributes, bound_names, read_names
 from tfmemlint.source.fragment import Site
 
 _ASSIGNED_ATTRIBUTE = re.compile(r"\.(\w+) *[-+*/]*=(?!=)")
+_SELF_CONTAINED = (
+    *(
+        "tf.",
+        "keras.",
+        "slim.",
+        "np.",
+        "math.",
+        "tensor",
+        "variable.",
+        "dataset.",
+        "iterator.",
+        "model.",
+        "layer.",
+        "devices.",
+        "environ.",
+    ),
+    *(
+        "hvd.",
+        "logging.",
+        "os.getenv",
+        *(f"builtins.{name}" for name in ("print", "str", "int", "float", "bool", "len")),
+    ),
+)
 _WRITE_BY_NAME = frozenset(("setattr", "globals", "vars", "__dict__"))
 
 
@@ -45,7 +68,7 @@ def same_values(trace: Trace, code: Code, target: Site) -> Proof:
 
 
 def _same_values(move: Move) -> Proof:
-    checks = (_changed_inputs, _changed_containers, _early_readers, _unwalked_writers)
+    checks = (_changed_inputs, _changed_containers, _changed_surroundings, _early_readers, _unwalked_writers)
     return Proof(next((risk for check in checks for risk in check(move)), ""))
 
 
@@ -102,6 +125,31 @@ def _changed_containers(move: Move) -> Iterator[str]:
     for each in (*move.passed, *move.concurrent):
         if each.value in read and is_changed(each):
             yield f"{line_of(each.site)} changes a value that it reads"
+
+
+def _changed_surroundings(move: Move) -> Iterator[str]:
+    """Yield a risk where the code asks for a flag, a variable of the environment or a file that its way may set up."""
+    trace = move.runs.trace
+    events = [each for each in trace.events[move.target.time : move.end] if not move.runs.includes(each)]
+    calls = [each for each in events if isinstance(each, Call)]
+    asking = move.runs.among(trace.during(move.target.time, move.end + 1))
+    if any(_is_outside_call(call) for call in asking) and (call := next(filter(_is_outside_call, calls), None)):
+        yield f"{line_of(call.site)} may set up what it asks for"
+    declared = {call.site.statement for call in calls}
+    for each in move.reads:
+        if isinstance(each.value, Flag) and each.value.site and each.value.site.statement in declared:
+            yield f"`{each.site.text}` is only declared on {line_of(each.value.site)}"
+    keys = {literal(each.value) for each in move.reads if isinstance(literal(each.value), str)}
+    if any(is_kind(each.value, "environ") for each in move.reads) or any(c.name == "os.getenv" for c in asking):
+        stores = (each for each in events if isinstance(each, Store) and is_kind(each.target, "environ"))
+        for store in (each for each in stores if isinstance(each.key, Value) and literal(each.key) in {None, *keys}):
+            yield f"{line_of(store.site)} sets a variable that it reads"
+
+
+def _is_outside_call(call: Call) -> bool:
+    """Return whether the call may read or change a state that the trace doesn't hold, such as files or a parser's."""
+    is_known = isinstance(call.callee, Function | Class) or "op" in call.api.tags
+    return call.is_unseen or not (is_known or call.name.startswith(_SELF_CONTAINED))
 
 
 def _early_readers(move: Move) -> Iterator[str]:
