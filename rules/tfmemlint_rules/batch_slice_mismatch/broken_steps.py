@@ -16,6 +16,7 @@ from tfmemlint_rules.batch_slice_mismatch.formula_samples import DIVISIBLE, Tria
 from tfmemlint_rules.batch_slice_mismatch.shown_nan import handles_nan, shows_nan
 
 _MEANS = ("reduce_mean", "backend.mean")
+_MAY_FEED = ("", "backend_function", "model")  # by what the call returns
 _KEEP_NAN = (
     *("add", "radd", "add_n", "sub", "rsub", "subtract", "mul", "rmul", "multiply", "scalar_mul", "neg", "sqrt"),
     *("div", "divide", "truediv", "mean", "sum", "stack", "pack", "concat", "expand_dims", "identity", "exp"),
@@ -109,7 +110,7 @@ def _all_feeds_are_known(towers: Towers, shard: Shard, batches: list[Supply]) ->
 
 def _may_feed(call: Call) -> bool:
     """Return whether a call that gets the placeholder may feed it later, as `make_callable` and an export do."""
-    return not isinstance(call.callee, Function | Class) and not call.api.tags and not call.api.returns
+    return not isinstance(call.callee, Function | Class) and not call.api.tags and call.api.returns in _MAY_FEED
 
 
 def _runs_of(towers: Towers) -> Iterator[Call]:

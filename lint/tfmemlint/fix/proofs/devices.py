@@ -8,7 +8,7 @@ from tfmemlint.fix.proofs.graphs import LOAD_GRAPHS, graph_is_unlisted, ops_in, 
 from tfmemlint.fix.proofs.listings import lists_environment
 from tfmemlint.fix.proofs.output import becomes_text
 from tfmemlint.fix.proofs.proof import HOLDS, Proof, all_of, line_of, require, withhold_unless
-from tfmemlint.fix.proofs.runs import fully_walked
+from tfmemlint.fix.proofs.runs import fully_walked, spells_attribute
 from tfmemlint.libraries.table import is_known_library
 from tfmemlint.model.children import COMMANDS
 from tfmemlint.model.events import Call, Evaluation, Event, Store
@@ -29,7 +29,10 @@ _BLIND = ("threading.", "optimizer.", "set_soft_", "run_functions_", "experiment
 _BY_CARD = ("list_physical_devices", "set_memory_growth", "get_memory_growth", "get_device_details")
 # A stored graph keeps its device strings.
 _READS_DEVICES = ("list_devices", "gpu", "multi_gpu_model", "to_dlpack", "from_dlpack", *LOAD_GRAPHS)
-_DEVICE_ATTRIBUTES = ("device", "backing_device", "worker_devices", "parameter_devices", "node_def", "handle")
+_DEVICE_ATTRIBUTES = (
+    *("device", "backing_device", "worker_devices", "parameter_devices"),
+    *("node_def", "handle", "__dlpack_device__"),
+)
 _UNWALKED_READERS = ("list_logical_devices", "get_visible_devices", "list_local_devices", "get_memory_info", "device")
 _LOG_PLACEMENT = "log_device_placement"
 _OTHER_USERS = ("torch.", "jax.", "ctypes.")  # of the driver
@@ -63,6 +66,8 @@ def device_names_are_unread(trace: Trace, own: Sequence[Placement]) -> Proof:
     texts = (each for each in trace.evaluations if renumbered and _shows_device(trace, each, renumbered))
     if shown := next(chain(names, texts), None):
         return Proof(f"{line_of(shown.site)} reads a device's name")
+    if spells_attribute(trace, *_DEVICE_ATTRIBUTES):
+        return Proof("a string reads a device's name")
     if not renumbered:
         return HOLDS
     return all_of(

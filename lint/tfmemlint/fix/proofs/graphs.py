@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import libcst as cst
 
 from tfmemlint.fix.proofs.output import becomes_text
-from tfmemlint.fix.proofs.proof import HOLDS, Proof, all_of, line_of
-from tfmemlint.fix.proofs.runs import Runs, fully_walked
+from tfmemlint.fix.proofs.proof import HOLDS, Proof, all_of, line_of, require
+from tfmemlint.fix.proofs.runs import Runs, fully_walked, spells_attribute
 from tfmemlint.model.definitions import Class, Function
 from tfmemlint.model.events import Call, Evaluation, Event, Store
 from tfmemlint.model.flow import ingredients, is_kind, made_by
@@ -43,7 +43,10 @@ def graph_may_change(trace: Trace, since: int) -> Proof:
     if read := next((each for each in trace.evaluations if _reads_op_name(each, since)), None):
         return Proof(f"{line_of(read.site)} reads an op's name, and automatic names may change")
     return all_of(
-        graph_is_unlisted(trace), saved_graph_is_unread(trace), fully_walked(trace, *_GRAPH_SEEDS, *_LOOKS_UP_OPS)
+        require(not spells_attribute(trace, "name", "op"), "a string may read an op's name"),
+        graph_is_unlisted(trace),
+        saved_graph_is_unread(trace),
+        fully_walked(trace, *_GRAPH_SEEDS, *_LOOKS_UP_OPS),
     )
 
 

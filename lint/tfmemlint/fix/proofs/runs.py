@@ -1,5 +1,6 @@
 """What the walk did each time that it ran some lines of code, and whether it ran all that matters."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import TypeVar
@@ -10,8 +11,9 @@ from tfmemlint.fix.proofs.proof import Proof, require
 from tfmemlint.model.definitions import Class, Instance
 from tfmemlint.model.events import Call, Evaluation, Event
 from tfmemlint.model.flow import is_kind
+from tfmemlint.model.symbols import literal
 from tfmemlint.model.trace import Trace
-from tfmemlint.model.values import External, Value
+from tfmemlint.model.values import Const, External, Value
 from tfmemlint.source.fragment import Site, descendants
 
 Code = Site | Sequence[Site]  # an expression, a statement, or several statements in their order
@@ -57,7 +59,17 @@ def direct_calls(trace: Trace) -> Iterator[Call]:
 def reads_attribute(trace: Trace, *names: str) -> bool:
     """Return whether the program reads one of these attributes, of whatever object but a library's module."""
     nodes = (each.site.node for each in trace.evaluations if not isinstance(each.value, External))
-    return any(isinstance(node, cst.Attribute) and node.attr.value in names for node in nodes)
+    is_read = any(isinstance(node, cst.Attribute) and node.attr.value in names for node in nodes)
+    return is_read or spells_attribute(trace, *names)
+
+
+def spells_attribute(trace: Trace, *names: str) -> bool:
+    """Return whether a string reads one of these attributes: as a field of `format`, or through `attrgetter`."""
+    field = re.compile(rf"\{{[\w.\[\]]*\.(?:{'|'.join(names)})\b")
+    texts = (each.value.value for each in trace.evaluations if isinstance(each.value, Const))
+    paths = (str(literal(path)) for call in trace.calls("operator.attrgetter") for path in call.args)
+    is_got = any(part in names for path in paths for part in path.split("."))
+    return is_got or any(isinstance(text, str) and field.search(text) for text in texts)
 
 
 class Runs:

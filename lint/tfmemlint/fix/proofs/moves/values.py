@@ -167,7 +167,9 @@ def _early_readers(move: Move) -> Iterator[str]:
             if piece.includes(each):
                 break
             is_read = getattr(each.site.node, "value", None) in names or _key_read_by(each) in keys
-            if (is_read or (sets_environment and lists_environment(each))) and not move.runs.includes(each):
+            if sets_environment:  # a string may hold `$NAME`
+                is_read |= lists_environment(each) or not keys.isdisjoint(re.findall(r"\$\{?(\w+)", _key_read_by(each)))
+            if is_read and not move.runs.includes(each):
                 yield f"{line_of(each.site)} then reads another `{each.site.text}`"
 
 
