@@ -11,6 +11,7 @@ from tfmemlint.model.events import Call, Evaluation, Event, Store
 from tfmemlint.model.trace import Trace
 from tfmemlint.model.values import External
 from tfmemlint.source.fragment import Site
+from tfmemlint.source.lexing import skeleton
 
 LOGS = ("print", "debug", "info", "warning", "error", "exception")
 _ROUTE_LOGS = ("basicConfig", "addHandler", "dictConfig", "fileConfig", "use_absl_log_file")
@@ -85,12 +86,20 @@ def becomes_text(value: Site) -> bool:
         if is_print_statement(parent):
             return True
         parent = parent.parent
-    match node := parent and parent.node:
+    match parent and parent.node:
         case cst.Call(func=cst.Name(value="str" | "repr") | cst.Attribute(attr=cst.Name(value="format"))):
             return True
         case cst.FormattedStringExpression() | cst.BinaryOperation(left=cst.SimpleString()):
             return True
-    return bool(node and _is_log_call(node))
+    return bool(parent and (_is_log_call(parent.node) or ends_its_cell(parent)))
+
+
+def ends_its_cell(site: Site) -> bool:
+    """Return whether the place is the bare expression that ends a notebook's cell, whose value is then shown."""
+    document = site.document
+    if not document.cell or not isinstance(site.node, cst.Expr) or site.statement.parent:
+        return False
+    return not skeleton(document.text[document.offset(site.span.end) :]).replace("#", "").strip()
 
 
 def _uncovers_a_result(trace: Trace, code: list[Site]) -> bool:

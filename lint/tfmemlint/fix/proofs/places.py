@@ -13,11 +13,13 @@ from tfmemlint.libraries.table import is_known_library
 from tfmemlint.model.trace import Trace
 from tfmemlint.model.values import External
 from tfmemlint.source.fragment import Site
-from tfmemlint.source.lexing import PROSE
+from tfmemlint.source.lexing import PROSE, names_in
 
 _NEW_KEYWORD = re.compile(r",?\s*\w+=")
 _MAPS = re.compile(r"(?:itertools\.)?(?:map|filter|imap|starmap)\(")
 _MAGIC = re.compile(r"(?m)^[ \t]*%%?([a-z].*)")
+_SHELL_LINE = re.compile(r"(?m)^[ \t]*(?:[\w, ]+= *)?[!%].*")
+_FIELD = re.compile(r"\$\w+|\{[^{}]*\}")  # which IPython fills in from the notebook's variables
 _HARMLESS_MAGIC = re.compile(
     r"(?:time|timeit|env|set_env|matplotlib|config|pip|conda|cd|pwd|ls|cat|cp|mv|rm|mkdir|bash|sh|shell|writefile"
     r"|autoreload|tensorboard|tensorflow_version|html|javascript|markdown|latex)\b.*"
@@ -46,11 +48,20 @@ def checked_in_place(trace: Trace, fix: Fix | None) -> Fix | None:
 
 
 def _knows_its_magics(trace: Trace) -> Proof:
-    """Prove that a notebook has no magic that may change variables or run code unseen, as `%reset` does."""
-    cells = (each for each in trace.project.read(trace.path).documents.values() if each.cell)
+    """Prove that a notebook has no magic that may read or change variables, or run code unseen."""
+    cells = [each for each in trace.project.read(trace.path).documents.values() if each.cell]
+    lines = (found[0] for cell in cells for found in _SHELL_LINE.finditer(cell.with_newlines))
+    names = {name for line in lines for field in _FIELD.findall(line) for name in names_in(field)}
+    if read := names and names & _bound_names(trace):
+        return Proof(f"a magic or shell line reads `{min(read)}`")
     magics = (found[1] for cell in cells for found in _MAGIC.finditer(cell.with_newlines))
     unknown = next((magic for magic in magics if not _HARMLESS_MAGIC.fullmatch(magic.strip())), None)
     return Proof(f"`%{unknown.split()[0]}` may change what the code relies on") if unknown else HOLDS
+
+
+def _bound_names(trace: Trace) -> set[str]:
+    scopes = {each.context.scope for each in trace.evaluations}
+    return {binding.name for scope in scopes for binding in scope.history}
 
 
 def _knows_its_imports(trace: Trace) -> Proof:

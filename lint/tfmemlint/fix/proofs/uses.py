@@ -7,7 +7,7 @@ from functools import cached_property
 import libcst as cst
 
 from tfmemlint.fix.proofs.listings import variable_listings
-from tfmemlint.fix.proofs.output import is_print_statement
+from tfmemlint.fix.proofs.output import ends_its_cell, is_print_statement
 from tfmemlint.fix.proofs.proof import Proof, line_of
 from tfmemlint.fix.proofs.runs import fully_walked, is_callee, sites_within
 from tfmemlint.fix.proofs.unwalked_reads import UnwalkedReads, is_holder
@@ -119,7 +119,7 @@ class _Flow:
     def _is_handed_on(self, each: Evaluation) -> bool:
         site, parent = each.site, each.site.parent
         holds_it = all(map(is_holder, options(each.value)))
-        if is_print_statement(site):
+        if is_print_statement(site) or (parent and ends_its_cell(parent)):
             return False
         if not parent or isinstance(parent.node, _CARRIERS):
             return True
