@@ -48,8 +48,20 @@ def test_known_callers_leave_it_safe(tmp_path, files):
         },
         {"main.py": MAIN + "    import atexit\n    atexit.register(open_session, 2)\n"},
         {"pyproject.toml": '[project.scripts]\nopen = "library:open_session"\n'},
+        {"run.sh": 'python -c "import library; library.open_session(2)"\n'},
+        {"run.sh": "python - <<END\nfrom main import open_session\nopen_session(2)\nEND\n"},
+        {"run.sh": "sed 's/tf.Session()/None/' library.py > dry.py\n"},
     ],
-    ids=["uncalled function", "alias", "constructor", "handed to a library", "entry point"],
+    ids=[
+        "uncalled function",
+        "alias",
+        "constructor",
+        "handed to a library",
+        "entry point",
+        "-c",
+        "here-document",
+        "sed",
+    ],
 )
 def test_a_caller_that_no_trace_took_makes_it_unsafe(tmp_path, files):
     assert safety(tmp_path, files) == "unsafe"

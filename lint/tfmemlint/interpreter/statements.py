@@ -1,5 +1,6 @@
 """Walks statements."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -114,6 +115,8 @@ class Statements(Loops, ABC):
     def _expression(self, node: cst.Expr) -> None:
         if type(node.value) is not cst.SimpleString:
             self.evaluate(node.value)
+        if type(node.value) is cst.Tuple and re.match(r"exec\b", self.site(node.value).text):
+            self.trace.finished = False  # Python 2's statement, which is parsed as a tuple
 
     def _assignment(self, node: cst.Assign) -> None:
         value = self.evaluate(node.value)

@@ -10,12 +10,12 @@ from tfmemlint.model.flow import made_by
 from tfmemlint.model.symbols import assumed
 from tfmemlint.model.trace import Trace, per_trace
 from tfmemlint.model.values import Seq, Value, is_none, options
+from tfmemlint.queries.keras_models import INPUT_SHAPES
 from tfmemlint.queries.releases import is_eager, is_keras_3, is_on_other_backend, release, releases
 
 _LEVELS: tuple[Level, ...] = get_args(Level)
 _FIRST_LATE = (2, 11)  # from this release, making an optimizer creates variables
 _NORMALISATION = "keras.layers.BatchNormalization"
-_SHAPES = frozenset(("input_shape", "input_dim", "batch_input_shape"))
 _WRAPPERS = ("tf.py_function", "tf.numpy_function")
 # The libraries that compute with TensorFlow.
 _USERS = ("tf.", "keras.", "slim.", "tensorflow_", "dataset_builder.", "layer.", "model.", "strategy.")
@@ -81,7 +81,9 @@ def _sure_levels(trace: Trace) -> dict[Call, Level]:
         if not (call.name.startswith(_USERS) or call.api.tags or call.api.wakes):
             continue
         layers = _layers_joined(call)
-        is_shaped = any(layer.name == "keras.Input" or not _SHAPES.isdisjoint(layer.keywords) for layer in layers[:1])
+        is_shaped = any(
+            layer.name == "keras.Input" or not INPUT_SHAPES.isdisjoint(layer.keywords) for layer in layers[:1]
+        )
         is_symbolic = is_shaped or call.name == "keras.Input" or not symbolic.isdisjoint(_flattened(call.inputs))
         if is_symbolic:
             symbolic.add(call.receiver if call.receiver and call.name == "model.add" else call.result)

@@ -8,6 +8,8 @@ from tfmemlint.model.flow import is_kind
 from tfmemlint.model.trace import Trace, per_trace
 from tfmemlint.model.values import Value
 
+INPUT_SHAPES = frozenset(("input_shape", "input_dim", "batch_input_shape"))
+
 
 @per_trace
 def _methods(trace: Trace) -> dict[Value, list[Call]]:

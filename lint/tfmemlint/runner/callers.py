@@ -9,6 +9,7 @@ from typing import NamedTuple
 from tfmemlint.base.errors import SourceError
 from tfmemlint.base.findings import Edit
 from tfmemlint.runner.jobs import Program
+from tfmemlint.runner.launcher_texts import LauncherTexts
 from tfmemlint.source.files import Files
 from tfmemlint.source.index import ImportIndex
 from tfmemlint.source.kinds import kind_of
@@ -41,9 +42,13 @@ class Callers:
         """Return a risk that names a way to the edited line that no trace took, or nothing if there is none."""
         if not all(finder.closed for finder in finders):
             return "not all the code that leads here could be followed"
-        if kind_of(edit.span.path) in ("launcher", "config"):
-            return ""
         span = edit.span
+        if kind_of(span.path) == "config":
+            return ""
+        if kind_of(span.path) == "launcher":
+            return self._launchers.reader_of_commands()
+        if risk := self._launchers.user_of(span.path, self._importers(span.path)):
+            return risk
         if runner := next(self._runs_in_its_process(span.path), None):
             return f"{os.path.basename(runner)} runs a script in its own process, which was not followed"
         start = self._place(span.path, span.cell, span.start.line, edit.text if span.start.column == 1 else "")
@@ -100,6 +105,11 @@ class Callers:
             if kind_of(path) == "notebook" or any(each.module == "runpy" for each in summary.imports)
         }
         return {path: text for path, text in texts.items() if _RUNS_SCRIPT.search(text)}
+
+    @cached_property
+    def _launchers(self) -> LauncherTexts:
+        paths = (path for path in sorted(self._index.summaries) if kind_of(path) == "launcher")
+        return LauncherTexts({path: self._files.read(path).text for path in paths if self._documents(path)})
 
     def _is_script(self, path: str) -> bool:
         return self._index.summaries[path].has_main_guard or path not in self._index.importers

@@ -195,6 +195,8 @@ def _can_be_loaded(trace: Trace, op: Call) -> Proof:
     first = made_by(made.argument("initial_value") or made.argument("initializer")) if made else None
     is_made_apart = made and first and "op" in first.api.tags and not first.site.within(made.site)
     shares_first_value = is_made_apart or reads_attribute(trace, "initial_value")
+    users = (call for call in trace.tagged("op") if first and first.result in call.inputs and call is not made)
+    is_first_shared = is_made_apart and any(users)
     may_be_wrapped = any(each and (each.spread or "custom_getter" in each.keywords) for each in settings)
     waits = any(each and each.name.endswith("control_dependencies") for each in map(made_by, op.context.entered))
     may_change_shape = made and (
@@ -204,6 +206,7 @@ def _can_be_loaded(trace: Trace, op: Call) -> Proof:
     return all_of(
         withhold_unless(not is_warm_started, "`load` raises for a variable that a checkpoint initialises"),
         withhold_unless(not may_change_shape, "`load` only takes the shape of the variable's first value"),
+        withhold_unless(not is_first_shared, "`load` feeds the initial tensor, which other ops may have folded in"),
         withhold_unless(not waits, "`load` would not run the ops that the assignment waits for"),
         withhold_unless(not any(is_kind(part, *_GRAPH_OBJECTS) for part in sources), "a tensor can't be fed"),
         withhold_unless(not is_kind(target, "tensor") and not is_split, "only a whole variable has `load`"),

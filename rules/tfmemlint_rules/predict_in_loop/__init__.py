@@ -45,10 +45,10 @@ for step in range(10000):
 The fix calls the `*_on_batch` method and drops `verbose`. It is safe for `predict(x, verbose=0)` where `x` is always a
 NumPy array or a tensor of at most one batch, unless it matters that only `predict` rounds floats to float32, as for an
 integer `Input` or a model with its own `__call__`, or another line predicts too and the model is changed or has code of
-the program's own. A subclassed model must get no list, which only `predict` turns into a tuple. Otherwise, and for
-`fit` and `evaluate`, it is unsafe. It is withheld under a strategy, before TensorFlow 2.2, where the line also serves
-another kind of model or one with its own `predict_step`, where a call is given callbacks, a sparse matrix or more than
-one batch, and where the result of `fit` is used.
+the program's own. A subclassed model must get no list, which only `predict` turns into a tuple, and under Keras 2 a
+model must be built before it predicts. Otherwise, and for `fit` and `evaluate`, it is unsafe. It is withheld under a
+strategy, before TensorFlow 2.2, where the line also serves another kind of model or one with its own `predict_step`,
+where a call is given callbacks, a sparse matrix or more than one batch, and where the result of `fit` is used.
 """
 
 from collections.abc import Iterator

@@ -8,6 +8,8 @@ from tfmemlint.fix.proofs.runs import direct_calls, overrides
 from tfmemlint.model.definitions import Function, Instance
 from tfmemlint.model.layers import DEFAULT_BATCH
 from tfmemlint.queries.bindings import is_discarded
+from tfmemlint.queries.keras_models import INPUT_SHAPES, calls_on
+from tfmemlint.queries.releases import is_keras_3
 from tfmemlint.rule_api import (
     Call,
     Const,
@@ -57,6 +59,7 @@ def call_on_batch(trace: Trace, calls: list[Call]) -> Fix | None:
         require(list(methods) == ["predict"], "callbacks and metrics are then handled differently"),
         *(_takes_one_batch(call) for call in every),
         *(_gives_the_same(call) for call in every),
+        require(all(_is_built(trace, call) for call in every), "Keras 2 then builds the model for this batch size"),
         require(not _shares_a_trace(trace, sites), "the model is then traced anew, with other values"),
         require(not any(_is_history(each.value) for each in trace.evaluations), "only `predict` clears `history`"),
         require(not any(map(_may_keep_doubles, trace.all_calls)), "only `predict` rounds its input to float32"),
@@ -117,6 +120,19 @@ def _gives_the_same(call: Call) -> Proof:
         require(not overrides(model, "__call__"), "only `predict` rounds its input to float32"),
         require(literal(call.argument("verbose")) == 0, "the progress bar is then no longer printed"),
     )
+
+
+def _is_built(trace: Trace, call: Call) -> bool:
+    """Whether the model's input shape is settled before it predicts. Keras 3 settles it alike for both methods."""
+    made = made_by(model := call.receiver)
+    is_deferred = isinstance(model, Instance) or (made and made.name == "keras.Sequential")
+    if not model or not is_deferred or is_keras_3(trace, call):
+        return True
+    earlier = [each for each in calls_on(trace, model) if each.dominates(call) and each.site != call.site]
+    added = (value for each in earlier if each.method == "add" for value in each.args)
+    layers = filter(None, map(made_by, ancestry(model, *added)))
+    is_shaped = any(layer.name in _INPUTS or not INPUT_SHAPES.isdisjoint(layer.keywords) for layer in layers)
+    return is_shaped or any(each.method in ("fit", "build", "__call__") for each in earlier)
 
 
 def _is_list(value: Value) -> bool:

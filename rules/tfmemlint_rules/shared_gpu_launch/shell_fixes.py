@@ -20,8 +20,6 @@ from tfmemlint_rules.shared_gpu_launch.launch_lines import (
 )
 from tfmemlint_rules.shared_gpu_launch.overlaps import DEALING_RISK, FIX_TITLE, Worker, can_be_dealt_out
 
-_COMMAND_START = r"(?m)(?:^|[;&|(`!]|\b(?:if|while|until|then|do|sudo) )\s*"
-_LISTS_PROCESSES = re.compile(_COMMAND_START + r"(?:(?:pgrep|pkill|ps) |jobs\b(?! +-\w*p))|\bBASH_COMMAND\b")
 _REPLACES_TOOLS = re.compile(r"\b(?:(?:function|alias) +(?:cut|printenv)\b|(?:cut|printenv) *\(\))")
 
 
@@ -81,8 +79,7 @@ def _with_own_mask(trace: Trace, worker: Worker) -> Change | None:
     if number.isdigit() and {number} != worker.claim.used:
         return None
     changes = mask_for_argument(document, span, word, number.isdigit())
-    is_unlisted = require(not _LISTS_PROCESSES.search(document.text), "the script may read its commands' arguments")
-    proof = all_of(only_chooses_gpu(worker.trace, word, placed), keeps_card, is_unlisted, _needs_its_gpu(worker))
+    proof = all_of(only_chooses_gpu(worker.trace, word, placed), keeps_card, _needs_its_gpu(worker))
     return Change(tuple(changes), proof) if changes else None
 
 
@@ -91,7 +88,7 @@ def _needs_its_gpu(worker: Worker) -> Proof:
     trace = worker.trace
     if all(gpu.isdigit() and int(gpu) < (trace.settings.gpus or 1) for gpu in worker.claim.used):
         return HOLDS
-    plain = [each for each in openings(trace) if each.call.name in ("tf.Session", "tf.InteractiveSession")]
+    plain = [each for each in openings(trace) if each.call.name == "tf.Session"]
     is_strict = plain and plain == list(openings(trace)) and not has_soft_session(trace) and not runs_eagerly(trace)
     risk = "on a machine without that GPU, soft placement gave the worker GPU 0; declare `gpus` for a safe fix"
     return all_of(require(is_strict, risk), has_no_fallback(trace, *worker.claim.placements))

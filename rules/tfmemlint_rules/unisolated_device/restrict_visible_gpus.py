@@ -195,7 +195,8 @@ class Restriction:
             return "", HOLDS
         has_no_other_way = HOLDS if may_be_soft(trace, opening) else has_no_fallback(trace, self.placement)
         # All sessions of a process must list the same GPUs, so one that is soft gives the test to all.
-        if not has_soft_session(trace):
+        # An interactive one places only what it runs, and so may start without the GPU too.
+        if not has_soft_session(trace) and not trace.calls("tf.InteractiveSession"):
             return "", has_no_other_way
         tf = tensorflow_alias(call)
         if not tf or not has_tf_config(trace):

@@ -7,9 +7,9 @@ from tfmemlint.fix.proofs.devices import has_no_fallback
 from tfmemlint.fix.proofs.output import becomes_text, routes_the_log
 from tfmemlint.fix.proofs.proof import HOLDS, Proof, all_of, line_of, require
 from tfmemlint.fix.proofs.runs import fully_walked, reads_attribute
-from tfmemlint.model.definitions import Class, Function
+from tfmemlint.model.definitions import Class, Function, Instance
 from tfmemlint.model.events import Call, Event
-from tfmemlint.model.flow import is_kind
+from tfmemlint.model.flow import ingredients, is_kind
 from tfmemlint.model.symbols import literal
 from tfmemlint.model.trace import Trace
 from tfmemlint.model.values import Dict, Obj, Opaque, Value, options
@@ -81,12 +81,23 @@ def only_sessions_read(trace: Trace, option: str) -> Proof:
     libraries = (call for call in trace.all_calls if not isinstance(call.callee, Function | Class))
     takers = (call for call in libraries if any(is_kind(each, *_MESSAGES) for each in call.inputs))
     is_read = (
-        any(is_kind(each.value, *_MESSAGES) and becomes_text(each.site) for each in trace.evaluations)
+        any(_holds_a_config(each.value) and becomes_text(each.site) for each in trace.evaluations)
         or reads_attribute(trace, option)
         or _shows_run_config(trace)
         or any(not call.api.config and call.api.returns != "config" for call in takers)
     )
     return require(not is_read, f"the program reads `{option}`, or the config that holds it")
+
+
+def _holds_a_config(value: Value) -> bool:
+    """Return whether the value is a config, or an object or container whose text may show one."""
+    held: set[Value] = set()
+    pending = [value]
+    while pending:
+        for part in set(ingredients(pending.pop())) - held:
+            held.add(part)
+            pending += part.attrs.values() if isinstance(part, Instance) else ()
+    return any(is_kind(part, *_MESSAGES) for part in held)
 
 
 def places_softly(trace: Trace, config: Value | None) -> bool:
