@@ -17,6 +17,7 @@ from tfmemlint.source.lexing import DEFINITION, MAIN_GUARD, PROSE, enclosing_lin
 
 _IMPORT = re.compile(r"(?m)^[ \t]*(?:from +\S+ +)?import\b(?: *\([^)]*\)|.*)")
 _RUNS_SCRIPT = re.compile(r"(?m)^[ \t]*%run\b|\brun_(?:path|module)\(")
+_LOADS_FILE = re.compile(r"\b(?:exec|execfile|load_source|spec_from_file_location|SourceFileLoader)\b")
 _PACKAGING = ("pyproject.toml", "setup.cfg", "setup.py")
 
 
@@ -92,8 +93,15 @@ class Callers:
         return f"`{place.name}` in {os.path.basename(place.path)} may have callers that were not followed"
 
     def _runs_in_its_process(self, path: str) -> Iterator[str]:
-        """Yield the files that may run this one through `%run` or `runpy`, and the file itself if it has a `%run`."""
+        """Yield the files that may run this one through `%run`, `runpy` or `exec`, and itself if it has a `%run`."""
         name = re.escape(os.path.basename(path).removesuffix(".py"))
+        # A file that is loaded by its path is most often settings, beside its loader or below it.
+        near = (each for each in self._index.summaries if path.startswith(os.path.dirname(each) + os.sep))
+        loaders = sorted(each for each in near if each != path and kind_of(each) == "python")
+        texts = ((each, self._files.read(each).text) for each in loaders if self._documents(each))
+        yield from (
+            each for each, text in texts if os.path.basename(path) in text and _LOADS_FILE.search(skeleton(text))
+        )
         yield from (other for other, text in self._runners.items() if other == path or re.search(rf"\b{name}\b", text))
 
     @cached_property

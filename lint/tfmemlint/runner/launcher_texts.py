@@ -8,7 +8,7 @@ from dataclasses import dataclass
 _COMMAND_START = r"(?m)(?:^|[;&|(`!{]|\b(?:if|while|until|then|do|sudo) )\s*"
 _READS_COMMANDS = re.compile(
     _COMMAND_START + r"(?:(?:pgrep|pkill|ps) |jobs\b(?! +-\w*p)|(?:wait|kill|fg)\b.* [\"']?%[A-Za-z?])"
-    r"|\bBASH_COMMAND\b|\$\{?_\b"
+    r"|/cmdline\b|\bBASH_COMMAND\b|\$\{?_\b"
 )
 
 

@@ -147,7 +147,9 @@ def _keep_on_host(trace: Trace, call: Call) -> Fix | None:
     # All else in the statement would move to the CPU too.
     runs = Runs(trace, statement)
     others = (other for other in trace.all_calls if other.site in runs.sites and other.site != call.site)
-    only_data = all(other.name.startswith(("dataset.", "np.", "array.")) for other in others)
+    only_data = all(
+        other.name.startswith(("dataset.", "np.", "array.")) and other.method != "reduce" for other in others
+    )
     # So would all that the caller of a generator does, while that waits in the block.
     if statement.find(cst.Yield):
         return None

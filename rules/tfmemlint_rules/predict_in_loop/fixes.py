@@ -62,6 +62,7 @@ def call_on_batch(trace: Trace, calls: list[Call]) -> Fix | None:
         require(all(_is_built(trace, call) for call in every), "Keras 2 then builds the model for this batch size"),
         require(not _shares_a_trace(trace, sites), "the model is then traced anew, with other values"),
         require(not any(_is_history(each.value) for each in trace.evaluations), "only `predict` clears `history`"),
+        require(not any(map(_always_trains, trace.all_calls)), "a layer's random numbers start anew with each trace"),
         require(not any(map(_may_keep_doubles, trace.all_calls)), "only `predict` rounds its input to float32"),
         require(
             not any(map(_takes_integers, trace.calls(*_INPUTS))) or all(map(_is_given_no_doubles, every)),
@@ -133,6 +134,12 @@ def _is_built(trace: Trace, call: Call) -> bool:
     layers = filter(None, map(made_by, ancestry(model, *added)))
     is_shaped = any(layer.name in _INPUTS or not INPUT_SHAPES.isdisjoint(layer.keywords) for layer in layers)
     return is_shaped or any(each.method in ("fit", "build", "__call__") for each in earlier)
+
+
+def _always_trains(call: Call) -> bool:
+    """Whether a layer is applied with `training=True` whatever its model is told, as for Monte Carlo dropout."""
+    given = call.keywords.get("training") if call.name == "layer.__call__" else None
+    return isinstance(given, Const) and bool(given.value) and given.origin is not None
 
 
 def _is_list(value: Value) -> bool:

@@ -183,6 +183,7 @@ class Restriction:
             for event in first.path()
             if not event.context.passes and self.placement.call.accompanies(event) and edits.has_own_lines(event.site)
             if event.process is self.placement.call.process and not event.context.scope.cls
+            if not (event.process and event.site == event.process.site)  # that line runs in the parent
             if (number := self._number(event))
             if all(self._number(run) == number for run in self.trace.all_calls if run.site == event.site)
         ]

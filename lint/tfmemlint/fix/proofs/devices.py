@@ -5,7 +5,7 @@ from itertools import chain
 
 from tfmemlint.fix.proofs.errors import error_is_fatal
 from tfmemlint.fix.proofs.graphs import LOAD_GRAPHS, graph_is_unlisted, ops_in, saved_graph_is_unread
-from tfmemlint.fix.proofs.listings import lists_environment
+from tfmemlint.fix.proofs.listings import lists_environment, may_use_variables
 from tfmemlint.fix.proofs.output import becomes_text
 from tfmemlint.fix.proofs.proof import HOLDS, Proof, all_of, line_of, require, withhold_unless
 from tfmemlint.fix.proofs.runs import fully_walked, spells_attribute
@@ -50,8 +50,8 @@ def devices_are_private(trace: Trace, own: Sequence[Placement] = (), by_mask: bo
     for call in calls:
         if call in placed or _reads_devices(trace, call, by_mask) or (by_mask and _uses_mask(trace, call)):
             return Proof(f"{line_of(call.site)} may depend on the GPUs that are visible, or on their numbers")
-    if by_mask and (listing := next(filter(lists_environment, trace.evaluations), None)):
-        return Proof(f"{line_of(listing.site)} reads the whole environment")
+    if by_mask and (listing := next((e for e in trace.evaluations if may_use_variables(e, {MASK})), None)):
+        return Proof(f"{line_of(listing.site)} may read the mask")
     return all_of(
         device_names_are_unread(trace, own),
         fully_walked(trace, *_UNWALKED_READERS, *([MASK, "list_physical_devices"] if by_mask else [])),
@@ -167,7 +167,10 @@ def may_start_driver(trace: Trace, later: Sequence[Event]) -> Proof:
     choosing = (
         Proof(f"{line_of(call.site)} may choose the GPUs") for call in unseen if may_reach(trace, call, "driver")
     )
-    return all_of(*map(_may_follow_start, later), *choosing)
+    since = later[0].time if later else started
+    whole = (each for each in trace.evaluations if since <= each.time <= started and lists_environment(each))
+    changing = (Proof(f"{line_of(each.site)} may set the driver's variables") for each in whole)
+    return all_of(*map(_may_follow_start, later), *choosing, *changing)
 
 
 def mask_applies(trace: Trace, mask: Store, user: Event) -> Proof:

@@ -1,17 +1,22 @@
 """The proofs that a program can't notice a variable which a fix adds or moves, by listing them all."""
 
+import re
+from collections.abc import Set
+
 import libcst as cst
 
 from tfmemlint.fix.proofs.proof import HOLDS, Proof, line_of
-from tfmemlint.model.definitions import Class, Function, Module
+from tfmemlint.model.definitions import Class, Function, Instance, Module
 from tfmemlint.model.events import Evaluation
 from tfmemlint.model.flow import is_kind
+from tfmemlint.model.symbols import literal
 from tfmemlint.model.trace import Trace, per_trace
 from tfmemlint.model.values import External
 from tfmemlint.source.fragment import Site
 
 _REACH_ALL_VARIABLES = ("builtins.globals", "builtins.locals", "builtins.eval", "builtins.exec", "builtins.execfile")
 _LIST_MEMBERS = ("vars", "dir", "getmembers", "signature", "getargspec", "getfullargspec")
+_LIST_CLASS_TOO = ("dir", "getmembers")
 _TAKE_ONE_KEY = ("get", "setdefault", "pop", "update")
 
 
@@ -30,6 +35,8 @@ def variables_are_unlisted(trace: Trace) -> Proof:
 def _lists_variables(each: Evaluation) -> bool:
     if isinstance(each.site.node, cst.Attribute) and each.site.node.attr.value in ("f_globals", "f_locals"):
         return True
+    if isinstance(each.value, Instance) and (call := each.site.parent and each.site.parent.parent):
+        return isinstance(call.node, cst.Call) and call.at(call.node.func).text.rpartition(".")[2] in _LIST_CLASS_TOO
     if not isinstance(each.value, External | Module | Function | Class) or not (parent := each.site.parent):
         return False
     if isinstance(each.value, External):
@@ -47,3 +54,9 @@ def lists_environment(each: Evaluation) -> bool:
     if isinstance(parent.node, cst.Attribute):
         return parent.node.attr.value not in _TAKE_ONE_KEY
     return not isinstance(parent.node, cst.Subscript | cst.ComparisonTarget | cst.Assign)
+
+
+def may_use_variables(each: Evaluation, names: Set[object]) -> bool:
+    """Return whether the expression lists the environment, or is a string that holds `$NAME` for one of these."""
+    text = literal(each.value)
+    return lists_environment(each) or (isinstance(text, str) and not names.isdisjoint(re.findall(r"\$\{?(\w+)", text)))

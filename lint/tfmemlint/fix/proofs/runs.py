@@ -64,12 +64,18 @@ def reads_attribute(trace: Trace, *names: str) -> bool:
 
 
 def spells_attribute(trace: Trace, *names: str) -> bool:
-    """Return whether a string reads one of these attributes: as a field of `format`, or through `attrgetter`."""
+    """Return whether a string names one of these attributes, for `format` or for `getattr` and its kin."""
     field = re.compile(rf"\{{[\w.\[\]]*\.(?:{'|'.join(names)})\b")
     texts = (each.value.value for each in trace.evaluations if isinstance(each.value, Const))
     paths = (str(literal(path)) for call in trace.calls("operator.attrgetter") for path in call.args)
-    is_got = any(part in names for path in paths for part in path.split("."))
+    asked = (each for each in trace.evaluations if literal(each.value) in names and _is_asked_for(each.site))
+    is_got = any(asked) or any(part in names for path in paths for part in path.split("."))
     return is_got or any(isinstance(text, str) and field.search(text) for text in texts)
+
+
+def _is_asked_for(name: Site) -> bool:
+    call = name.parent and name.parent.parent
+    return bool(call and isinstance(call.node, cst.Call) and call.at(call.node.func).text in ("getattr", "hasattr"))
 
 
 class Runs:

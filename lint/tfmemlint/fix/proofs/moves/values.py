@@ -7,7 +7,7 @@ from itertools import takewhile
 import libcst as cst
 
 from tfmemlint.fix.proofs.containers import is_changed
-from tfmemlint.fix.proofs.listings import lists_environment
+from tfmemlint.fix.proofs.listings import may_use_variables
 from tfmemlint.fix.proofs.moves.move import Move, for_each_move
 from tfmemlint.fix.proofs.moves.order import builds_the_same
 from tfmemlint.fix.proofs.proof import Proof, all_of, line_of
@@ -167,9 +167,7 @@ def _early_readers(move: Move) -> Iterator[str]:
             if piece.includes(each):
                 break
             is_read = getattr(each.site.node, "value", None) in names or _key_read_by(each) in keys
-            if sets_environment:  # a string may hold `$NAME`
-                is_read |= lists_environment(each) or not keys.isdisjoint(re.findall(r"\$\{?(\w+)", _key_read_by(each)))
-            if is_read and not move.runs.includes(each):
+            if (is_read or (sets_environment and may_use_variables(each, keys))) and not move.runs.includes(each):
                 yield f"{line_of(each.site)} then reads another `{each.site.text}`"
 
 
