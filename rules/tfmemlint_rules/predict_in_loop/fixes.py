@@ -4,7 +4,7 @@ import libcst as cst
 
 from tfmemlint.fix import edits
 from tfmemlint.fix.proofs import Proof, all_of, fully_walked, in_release, proved_fix, require, withhold_unless
-from tfmemlint.fix.proofs.runs import direct_calls, overrides
+from tfmemlint.fix.proofs.runs import direct_calls, overrides, reads_attribute
 from tfmemlint.model.definitions import Function, Instance
 from tfmemlint.model.layers import DEFAULT_BATCH
 from tfmemlint.queries.bindings import is_discarded
@@ -62,6 +62,7 @@ def call_on_batch(trace: Trace, calls: list[Call]) -> Fix | None:
         require(all(_is_built(trace, call) for call in every), "Keras 2 then builds the model for this batch size"),
         require(not _shares_a_trace(trace, sites), "the model is then traced anew, with other values"),
         require(not any(_is_history(each.value) for each in trace.evaluations), "only `predict` clears `history`"),
+        require(not _reads_batch_size(trace, calls[0]), "only under `predict` does Keras 2 hide the batch's size"),
         require(not any(map(_always_trains, trace.all_calls)), "a layer's random numbers start anew with each trace"),
         require(not any(map(_may_keep_doubles, trace.all_calls)), "only `predict` rounds its input to float32"),
         require(
@@ -134,6 +135,12 @@ def _is_built(trace: Trace, call: Call) -> bool:
     layers = filter(None, map(made_by, ancestry(model, *added)))
     is_shaped = any(layer.name in _INPUTS or not INPUT_SHAPES.isdisjoint(layer.keywords) for layer in layers)
     return is_shaped or any(each.method in ("fit", "build", "__call__") for each in earlier)
+
+
+def _reads_batch_size(trace: Trace, call: Call) -> bool:
+    """Whether the model's own code may read a static shape, whose first axis differs between the two methods."""
+    is_read = reads_attribute(trace, "shape", "get_shape") or trace.calls("keras.backend.int_shape")
+    return bool(is_read) and _has_own_code(trace) and not is_keras_3(trace, call)
 
 
 def _always_trains(call: Call) -> bool:
