@@ -97,8 +97,9 @@ class Interpreter(Calls):
             bound = module.scope.cells.get(first)
             if isinstance(bound, Deferred) and bound.imported:
                 row = self.table.lookup(name := canonical(bound.imported + dot + rest))
-                is_harmless = set(measured_levels(name).values()) == {"nothing"}
-                if row.wakes or row.tags or (name.startswith(("tf.", "keras.")) and not is_harmless):
+                if row.wakes or row.tags:
+                    return True
+                if name.startswith(("tf.", "keras.")) and set(measured_levels(name).values()) != {"nothing"}:
                     return True
             elif bound is not None or (module.stars and not hasattr(builtins, first)):
                 return True

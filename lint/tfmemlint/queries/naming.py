@@ -10,12 +10,12 @@ import libcst as cst
 from tfmemlint.libraries.table import canonical
 from tfmemlint.model.definitions import Class, Deferred, Instance, Module
 from tfmemlint.model.events import Event, Store
-from tfmemlint.model.symbols import literal
 from tfmemlint.model.trace import Trace, per_trace
-from tfmemlint.model.values import ABSENT, Const, External, Opaque, Value, options
+from tfmemlint.model.values import ABSENT, External, Opaque, Value, options
 from tfmemlint.queries.bindings import bound_variables
 from tfmemlint.queries.exceptions import can_be_skipped, is_in_other_try
 from tfmemlint.queries.releases import release
+from tfmemlint.queries.strings import known_strings
 from tfmemlint.queries.sure_names import is_in_thread, is_sure, is_surely_imported, star_imported
 from tfmemlint.source.document import Document
 from tfmemlint.source.fragment import Site
@@ -144,8 +144,8 @@ def fresh_name(trace: Trace, event: Event, wanted: str) -> str:
     starring = (other for other in importers if any(each.member == "*" for each in project.summary(other).imports))
     words = [_names_in(document) for each in {path, *starring} for document in project.read(each).documents.values()]
     words.append(frozenset(map(str, star_imported(event.context.scope.module))))
-    asked = (each for each in trace.evaluations if isinstance(each.value, Const) and each.site.path != path)
-    words.append(frozenset(text for each in asked if isinstance(text := literal(each.value), str)))  # as by `getattr`
+    asked = (text for text, uses in known_strings(trace).items() if any(each.site.path != path for each in uses))
+    words.append(frozenset(asked))  # as by `getattr`
     candidates = (f"{wanted}_{number}" if number > 1 else wanted for number in count(1))
     return next(name for name in candidates if not any(name in used for used in words))
 

@@ -38,20 +38,17 @@ class Callers:
     def __init__(self, programs: Sequence[Program], index: ImportIndex, files: Files) -> None:
         self._programs, self._index, self._files = programs, index, files
         self._code: dict[tuple[str, int | None], list[str]] = {}
+        self._file_risks: dict[str, str] = {}
 
     def unknown(self, edit: Edit, finders: Sequence[Program]) -> str:
         """Return a risk that names a way to the edited line that no trace took, or nothing if there is none."""
         if not all(finder.closed for finder in finders):
             return "not all the code that leads here could be followed"
         span = edit.span
-        if kind_of(span.path) == "config":
-            return ""
-        if kind_of(span.path) == "launcher":
-            return self._launchers.reader_of_commands()
-        if risk := self._launchers.user_of(span.path, self._importers(span.path)):
-            return risk
-        if runner := next(self._runs_in_its_process(span.path), None):
-            return f"{os.path.basename(runner)} runs a script in its own process, which was not followed"
+        if span.path not in self._file_risks:
+            self._file_risks[span.path] = self._file_risk(span.path)
+        if self._file_risks[span.path] or kind_of(span.path) in ("launcher", "config"):
+            return self._file_risks[span.path]
         start = self._place(span.path, span.cell, span.start.line, edit.text if span.start.column == 1 else "")
         known = [*finders, *(program for program in self._programs if program.whole and program.closed)]
         seen, pending = {start}, [start]
@@ -73,6 +70,17 @@ class Callers:
             if name := next((name for name in names if name in code), None):
                 return f"{os.path.basename(path)} uses `{name}`, and may notice the change"
         return ""
+
+    def _file_risk(self, path: str) -> str:
+        """Return a risk that holds for an edit anywhere in the file, or nothing if there is none."""
+        if kind_of(path) == "config":
+            return ""
+        if kind_of(path) == "launcher":
+            return self._launchers.reader_of_commands()
+        if risk := self._launchers.user_of(path, self._importers(path)):
+            return risk
+        runner = next(self._runs_in_its_process(path), None)
+        return f"{os.path.basename(runner)} runs a script in its own process, which was not followed" if runner else ""
 
     def _risk(self, place: _Region, known: Sequence[Program]) -> str:
         if not place.name:

@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 
 _COMMAND_START = r"(?m)(?:^|[;&|(`!{]|\b(?:if|while|until|then|do|sudo) )\s*"
 _READS_COMMANDS = re.compile(
@@ -12,11 +11,11 @@ _READS_COMMANDS = re.compile(
 )
 
 
-@dataclass(frozen=True)
 class LauncherTexts:
     """Each method returns a risk, or nothing if there is none."""
 
-    texts: Mapping[str, str]  # by path
+    def __init__(self, texts: Mapping[str, str]) -> None:
+        self._code = {path: re.sub(r"(?m)^\s*#.*", "", text) for path, text in texts.items()}
 
     def reader_of_commands(self) -> str:
         """Name a launcher that finds processes by their arguments, or shows those."""
@@ -32,7 +31,7 @@ class LauncherTexts:
         )
 
     def _first(self, pattern: re.Pattern[str], risk: str) -> str:
-        found = (path for path, text in self.texts.items() if pattern.search(re.sub(r"(?m)^\s*#.*", "", text)))
+        found = (path for path, code in self._code.items() if pattern.search(code))
         return next((f"{os.path.basename(path)} {risk}" for path in found), "")
 
 

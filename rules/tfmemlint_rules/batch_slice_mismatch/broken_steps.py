@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from tfmemlint.fix.proofs import HOLDS, Proof, all_of, fully_walked, graph_may_change, line_of, require
 from tfmemlint.fix.proofs.graphs import saved_graph_is_unread
 from tfmemlint.fix.proofs.output import becomes_text
-from tfmemlint.fix.proofs.runs import reads_attribute
+from tfmemlint.fix.proofs.runs import reads_static_shapes
 from tfmemlint.model.definitions import Class, Function
 from tfmemlint.queries.releases import is_eager
 from tfmemlint.queries.tensor_rows import RUNS, Supply, feeds, fetches, fixed_rows, supplies
@@ -54,8 +54,7 @@ def only_nan_steps_change(towers: Towers, shards: Sequence[Shard], counted: Shar
 
 def _fixed_rows_are_unread(towers: Towers, shards: Sequence[Shard]) -> Proof:
     """Prove that nothing reads the static length that `tf.slice` gives a tower's tensors, and that they then lose."""
-    trace = towers.trace
-    is_read = reads_attribute(trace, "shape", "get_shape") or trace.calls("keras.backend.int_shape")
+    is_read = reads_static_shapes(towers.trace)
     is_fixed = any(shard.later.name == "tf.slice" for shard in shards)
     return require(not (is_fixed and is_read), "the slices then have no static length, and the program reads shapes")
 

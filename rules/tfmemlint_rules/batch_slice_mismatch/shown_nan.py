@@ -5,6 +5,7 @@ from collections.abc import Callable
 import libcst as cst
 
 from tfmemlint.fix.proofs.output import becomes_text
+from tfmemlint.fix.proofs.runs import calls_ending
 from tfmemlint.model.events import Evaluation
 from tfmemlint.queries.exceptions import catching
 from tfmemlint.queries.tensor_rows import fetches
@@ -45,10 +46,11 @@ def shows_nan(trace: Trace, run: Call, is_nan: Callable[[Value], bool], in_every
 
 def _is_shown(trace: Trace, value: Site) -> bool:
     """Return whether the expression becomes text, and not for a log whose level hides it."""
-    sets_level = any((call.method or call.name).endswith(_SET_LEVEL) for call in trace.all_calls)
+    if not becomes_text(value):
+        return False
     calls = (site.node.func for site in value.ancestors() if isinstance(site.node, cst.Call))
     methods = {callee.attr.value for callee in calls if isinstance(callee, cst.Attribute)}
-    return becomes_text(value) and "debug" not in methods and (sets_level or "info" not in methods)
+    return "debug" not in methods and ("info" not in methods or any(calls_ending(trace, _SET_LEVEL)))
 
 
 def _picks(node: cst.CSTNode) -> bool:

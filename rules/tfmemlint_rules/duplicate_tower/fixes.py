@@ -24,8 +24,9 @@ from tfmemlint.fix.tower_names import count_name, index_name
 from tfmemlint.model.values import ABSENT
 from tfmemlint.queries.bindings import bound_attributes, bound_names, read_names, readings
 from tfmemlint.queries.exceptions import can_be_skipped
+from tfmemlint.queries.strings import known_strings
 from tfmemlint.queries.towers import Towers
-from tfmemlint.rule_api import Call, Edit, Event, Fix, Site, ingredients, literal, options
+from tfmemlint.rule_api import Call, Edit, Event, Fix, Site, ingredients, options
 from tfmemlint.source.lexing import PROSE, skeleton
 from tfmemlint_rules.duplicate_tower.copies import Copy, made_in, only_evaluates
 
@@ -86,7 +87,7 @@ def _name_is_needed(runs: Runs, names: set[str]) -> bool:
     return (
         any(site not in runs.sites for site in readings(trace, first, names))
         or any(each.member in names for path in importers for each in trace.project.summary(path).imports)
-        or any(isinstance(text := literal(each.value), str) and text in names for each in trace.evaluations)
+        or not names.isdisjoint(known_strings(trace))
     )
 
 

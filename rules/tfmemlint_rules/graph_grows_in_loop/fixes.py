@@ -8,6 +8,7 @@ from tfmemlint.fix.hoisting import Hoist
 from tfmemlint.fix.proofs import Proof, all_of, graph_may_change, proved_fix, require, withhold_unless
 from tfmemlint.fix.proofs.containers import result_is_unchanged
 from tfmemlint.fix.proofs.runs import Runs
+from tfmemlint.queries.strings import known_strings
 from tfmemlint.rule_api import (
     Call,
     Carried,
@@ -113,8 +114,7 @@ def _is_named_by_its_pass(trace: Trace, op: Call) -> bool:
     """Whether a string spells one of the names that the graph numbers for this op, such as `ArgMax_3:0`."""
     given = literal(op.keywords.get("name"))
     stem = re.escape(given) if isinstance(given, str) else op.name.rpartition(".")[2].replace("_", "")
-    texts = (literal(each.value) for each in trace.evaluations)
-    return any(isinstance(text, str) and re.fullmatch(rf"(?i){stem}_\d+:\d+", text) for text in texts)
+    return any(re.fullmatch(rf"(?i){stem}_\d+:\d+", text) for text in known_strings(trace))
 
 
 def _outlives_its_pass(trace: Trace, op: Call) -> bool:

@@ -4,7 +4,7 @@ import libcst as cst
 
 from tfmemlint.fix import edits
 from tfmemlint.fix.proofs import Proof, all_of, fully_walked, in_release, proved_fix, require, withhold_unless
-from tfmemlint.fix.proofs.runs import direct_calls, overrides, reads_attribute
+from tfmemlint.fix.proofs.runs import direct_calls, overrides, reads_static_shapes
 from tfmemlint.model.definitions import Function, Instance
 from tfmemlint.model.layers import DEFAULT_BATCH
 from tfmemlint.queries.bindings import is_discarded
@@ -139,8 +139,7 @@ def _is_built(trace: Trace, call: Call) -> bool:
 
 def _reads_batch_size(trace: Trace, call: Call) -> bool:
     """Whether the model's own code may read a static shape, whose first axis differs between the two methods."""
-    is_read = reads_attribute(trace, "shape", "get_shape") or trace.calls("keras.backend.int_shape")
-    return bool(is_read) and _has_own_code(trace) and not is_keras_3(trace, call)
+    return reads_static_shapes(trace) and _has_own_code(trace) and not is_keras_3(trace, call)
 
 
 def _always_trains(call: Call) -> bool:

@@ -6,7 +6,7 @@ import libcst as cst
 
 from tfmemlint.fix.proofs.output import becomes_text
 from tfmemlint.fix.proofs.proof import HOLDS, Proof, all_of, line_of, require
-from tfmemlint.fix.proofs.runs import Runs, fully_walked, spells_attribute
+from tfmemlint.fix.proofs.runs import Runs, calls_ending, fully_walked, spells_attribute
 from tfmemlint.model.definitions import Class, Function
 from tfmemlint.model.events import Call, Evaluation, Event, Store
 from tfmemlint.model.flow import ingredients, is_kind, made_by
@@ -98,7 +98,7 @@ def _saved_under(call: Call) -> set[object]:
 
 def saved_graph_is_unread(trace: Trace) -> Proof:
     """Prove that the program exports no graph, and that the project never loads the one in its checkpoints."""
-    if export := next((call for call in trace.all_calls if (call.method or call.name).endswith(_EXPORT_GRAPHS)), None):
+    if export := next(calls_ending(trace, _EXPORT_GRAPHS), None):
         return Proof(f"{line_of(export.site)} exports the graph, whose readers may rely on its ops' names and devices")
     saves = trace.making("saver") or any(call.name.endswith(_SAVE_MODELS) for call in trace.all_calls)
     return Proof(unless_used=frozenset(LOAD_GRAPHS)) if saves or has_supervised_session(trace) else HOLDS

@@ -6,6 +6,7 @@ from collections.abc import Set
 import libcst as cst
 
 from tfmemlint.fix.proofs.proof import HOLDS, Proof, line_of
+from tfmemlint.fix.proofs.runs import taker_of
 from tfmemlint.model.definitions import Class, Function, Instance, Module
 from tfmemlint.model.events import Evaluation
 from tfmemlint.model.flow import is_kind
@@ -35,15 +36,15 @@ def variables_are_unlisted(trace: Trace) -> Proof:
 def _lists_variables(each: Evaluation) -> bool:
     if isinstance(each.site.node, cst.Attribute) and each.site.node.attr.value in ("f_globals", "f_locals"):
         return True
-    if isinstance(each.value, Instance) and (call := each.site.parent and each.site.parent.parent):
-        return isinstance(call.node, cst.Call) and call.at(call.node.func).text.rpartition(".")[2] in _LIST_CLASS_TOO
+    if isinstance(each.value, Instance):
+        return taker_of(each.site).rpartition(".")[2] in _LIST_CLASS_TOO
     if not isinstance(each.value, External | Module | Function | Class) or not (parent := each.site.parent):
         return False
     if isinstance(each.value, External):
         is_bare = isinstance(parent.node, cst.Call) and not parent.node.args
         return each.value.name in _REACH_ALL_VARIABLES or (is_bare and each.site.text in _LIST_MEMBERS)
-    if isinstance(parent.node, cst.Arg) and parent.parent and isinstance(parent.parent.node, cst.Call):
-        return parent.at(parent.parent.node.func).text.rpartition(".")[2] in _LIST_MEMBERS
+    if isinstance(parent.node, cst.Arg):
+        return taker_of(each.site).rpartition(".")[2] in _LIST_MEMBERS
     return isinstance(parent.node, cst.Attribute) and parent.node.attr.value in ("__dict__", "__defaults__")
 
 

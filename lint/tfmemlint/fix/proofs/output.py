@@ -5,7 +5,7 @@ import re
 import libcst as cst
 
 from tfmemlint.fix.proofs.proof import HOLDS, Proof, require
-from tfmemlint.fix.proofs.runs import Code, Runs
+from tfmemlint.fix.proofs.runs import Code, Runs, calls_ending
 from tfmemlint.model.definitions import Class, Function
 from tfmemlint.model.events import Call, Evaluation, Event, Store
 from tfmemlint.model.trace import Trace
@@ -64,7 +64,7 @@ def _bears_on_output(event: Event) -> bool:
 
 def routes_the_log(trace: Trace) -> bool:
     """Return whether the program sets where logs go, so that TensorFlow's own lines become part of its output."""
-    return any((call.method or call.name).endswith(_ROUTE_LOGS) for call in trace.all_calls)
+    return any(calls_ending(trace, _ROUTE_LOGS))
 
 
 def is_logged(value: Site) -> bool:

@@ -13,7 +13,8 @@ from tfmemlint.model.events import Call, Evaluation, Event
 from tfmemlint.model.flow import is_kind
 from tfmemlint.model.symbols import literal
 from tfmemlint.model.trace import Trace
-from tfmemlint.model.values import Const, External, Value
+from tfmemlint.model.values import External, Value
+from tfmemlint.queries.strings import known_strings
 from tfmemlint.source.fragment import Site, descendants
 
 Code = Site | Sequence[Site]  # an expression, a statement, or several statements in their order
@@ -66,16 +67,29 @@ def reads_attribute(trace: Trace, *names: str) -> bool:
 def spells_attribute(trace: Trace, *names: str) -> bool:
     """Return whether a string names one of these attributes, for `format` or for `getattr` and its kin."""
     field = re.compile(rf"\{{[\w.\[\]]*\.(?:{'|'.join(names)})\b")
-    texts = (each.value.value for each in trace.evaluations if isinstance(each.value, Const))
+    strings = known_strings(trace)
     paths = (str(literal(path)) for call in trace.calls("operator.attrgetter") for path in call.args)
-    asked = (each for each in trace.evaluations if literal(each.value) in names and _is_asked_for(each.site))
-    is_got = any(asked) or any(part in names for path in paths for part in path.split("."))
-    return is_got or any(isinstance(text, str) and field.search(text) for text in texts)
+    return (
+        any(taker_of(each.site) in ("getattr", "hasattr") for name in names for each in strings.get(name, ()))
+        or any(part in names for path in paths for part in path.split("."))
+        or any(map(field.search, strings))
+    )
 
 
-def _is_asked_for(name: Site) -> bool:
-    call = name.parent and name.parent.parent
-    return bool(call and isinstance(call.node, cst.Call) and call.at(call.node.func).text in ("getattr", "hasattr"))
+def reads_static_shapes(trace: Trace) -> bool:
+    """Return whether the program reads the shape that any tensor has in its graph."""
+    return reads_attribute(trace, "shape", "get_shape") or bool(trace.calls("keras.backend.int_shape"))
+
+
+def taker_of(argument: Site) -> str:
+    """Return how the call that gets the expression spells its function, or nothing if there is no such call."""
+    call = argument.parent and argument.parent.parent
+    return call.at(call.node.func).text if call and isinstance(call.node, cst.Call) else ""
+
+
+def calls_ending(trace: Trace, endings: tuple[str, ...]) -> Iterator[Call]:
+    """Yield the calls whose function or method has one of these endings, whatever its module or object."""
+    return (call for call in trace.all_calls if (call.method or call.name).endswith(endings))
 
 
 class Runs:

@@ -81,7 +81,7 @@ def only_sessions_read(trace: Trace, option: str) -> Proof:
     libraries = (call for call in trace.all_calls if not isinstance(call.callee, Function | Class))
     takers = (call for call in libraries if any(is_kind(each, *_MESSAGES) for each in call.inputs))
     is_read = (
-        any(_holds_a_config(each.value) and becomes_text(each.site) for each in trace.evaluations)
+        any(becomes_text(each.site) and _holds_a_config(each.value) for each in trace.evaluations)
         or reads_attribute(trace, option)
         or _shows_run_config(trace)
         or any(not call.api.config and call.api.returns != "config" for call in takers)

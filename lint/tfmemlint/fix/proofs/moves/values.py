@@ -23,27 +23,9 @@ from tfmemlint.source.fragment import Site
 
 _ASSIGNED_ATTRIBUTE = re.compile(r"\.(\w+) *[-+*/]*=(?!=)")
 _SELF_CONTAINED = (
-    *(
-        "tf.",
-        "keras.",
-        "slim.",
-        "np.",
-        "math.",
-        "tensor",
-        "variable.",
-        "dataset.",
-        "iterator.",
-        "model.",
-        "layer.",
-        "devices.",
-        "environ.",
-    ),
-    *(
-        "hvd.",
-        "logging.",
-        "os.getenv",
-        *(f"builtins.{name}" for name in ("print", "str", "int", "float", "bool", "len")),
-    ),
+    *("tf.", "keras.", "slim.", "np.", "math.", "hvd.", "logging.", "os.getenv"),
+    *("tensor", "variable.", "dataset.", "iterator.", "model.", "layer.", "devices.", "environ."),
+    *(f"builtins.{name}" for name in ("print", "str", "int", "float", "bool", "len")),
 )
 _WRITE_BY_NAME = frozenset(("setattr", "globals", "vars", "__dict__"))
 
